@@ -1,0 +1,85 @@
+//! What a cloud sells.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Accelerator;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MachineType {
+    pub name: String,
+    pub vcpus: f64,
+    pub memory_gib: f64,
+    pub accelerator: Option<Accelerator>,
+    pub architecture: String,
+    pub local_disk_gib: Option<f64>,
+    pub by_name_only: bool,
+    pub divisible: bool,
+    pub hosts: Vec<u32>,
+    pub default_host_vcpus: Option<f64>,
+    pub only_with: Option<(String, String)>,
+    pub lacks: Vec<String>,
+}
+
+impl MachineType {
+    pub fn is_add_on(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub region: String,
+    pub zone: Option<String>,
+    pub lacks: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Offer {
+    pub machine_type: u32,
+    pub place: u32,
+    pub price: Option<f64>,
+    pub spot_price: Option<f64>,
+    pub sold_out: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Listing {
+    pub machine_types: Vec<MachineType>,
+    pub places: Vec<Place>,
+    pub offers: Vec<Offer>,
+}
+
+impl Listing {
+    /// Refuses what would mislead the planner: amounts that are negative or not numbers, and
+    /// positions that point nowhere.
+    pub fn check(&self) -> Result<(), String> {
+        let sane = |amount: f64| amount.is_finite() && amount >= 0.0;
+        for machine in &self.machine_types {
+            let count = machine.accelerator.as_ref().map(|accelerator| accelerator.count);
+            let amounts = [
+                Some(machine.vcpus),
+                Some(machine.memory_gib),
+                count,
+                machine.local_disk_gib,
+                machine.default_host_vcpus,
+            ];
+            if !amounts.into_iter().flatten().all(sane) {
+                return Err(format!("`{}` has a size that is negative or not a number", machine.name));
+            }
+            let is_host = |&host: &u32| self.machine_types.get(host as usize).is_some_and(|host| !host.is_add_on());
+            if !machine.hosts.iter().all(is_host) {
+                return Err(format!("`{}` names a host that is not a whole machine of the list", machine.name));
+            }
+        }
+        for offer in &self.offers {
+            let machine = self.machine_types.get(offer.machine_type as usize);
+            let (Some(machine), Some(_)) = (machine, self.places.get(offer.place as usize)) else {
+                return Err("an offer names a machine type or place that is not in the list".into());
+            };
+            if !offer.price.into_iter().chain(offer.spot_price).all(sane) {
+                return Err(format!("`{}` has a price that is negative or not a number", machine.name));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! Names for a manifest's `features`, and for what a machine type or place `lacks`.
+
+pub const SPOT: &str = "spot";
+pub const STOP: &str = "stop";
+/// Spot machines can be stopped too.
+pub const SPOT_STOP: &str = "spot-stop";
+pub const MULTI_NODE: &str = "multi-node";
+pub const ZONES: &str = "zones";
+pub const MACHINE_IMAGE: &str = "machine-image";
+/// The node is a container of the task's image.
+pub const DOCKER_IMAGE: &str = "docker-image";
+/// The node is a whole machine, which can run containers of its own.
+pub const DOCKER_HOST: &str = "docker-host";
+pub const DISK_SIZE: &str = "disk-size";
+pub const LOCAL_DISK: &str = "local-disk";
+pub const LABELS: &str = "labels";
+pub const BEST_NETWORK: &str = "network-tier:best";
+pub const CONTROLLER: &str = "controller";
+/// Only in `lacks`: every port is open there.
+pub const FIREWALL: &str = "firewall";
+
+pub fn disk_tier(tier: &str) -> String {
+    format!("disk-tier:{tier}")
+}

@@ -1,0 +1,24 @@
+//! The host's view of a cloud. These types mirror `wit/`, which states what each one means, and stay
+//! the same whichever version of the contract a plugin was built for.
+
+pub mod catalog;
+mod error;
+pub mod feature;
+mod machine;
+pub mod manifest;
+mod order;
+mod ports;
+mod price_table;
+mod provider;
+pub mod text;
+
+pub use catalog::Listing;
+pub use error::{ErrorKind, ErrorScope, ProviderError, ProviderResult};
+pub use machine::{Account, Connection, Host, Machine, MachineRef, MachineState, Marks, Query, SideResource};
+pub use manifest::Manifest;
+pub use order::{Accelerator, Batch, Image, Order, RegistryLogin, Site};
+pub use ports::{Endpoint, PortChange, PortSet};
+pub use price_table::PriceTable;
+pub use provider::{EndAction, Hardware, NodeAuthority, Pending, Progress, Provider, RequestTemplate, ThisMachine};
+
+pub type Pairs = Vec<(String, String)>;

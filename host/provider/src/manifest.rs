@@ -1,0 +1,266 @@
+//! What a plugin declares about itself. `docs/plugins.md` describes each key.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{EndAction, text};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Manifest {
+    pub name: String,
+    pub title: String,
+    pub version: String,
+    /// Other names for the cloud in `infra`.
+    #[serde(default)]
+    pub aliases: Vec<String>,
+    /// How to enable the cloud.
+    pub setup: Option<String>,
+    /// Something that `check` should always say.
+    pub notice: Option<String>,
+    /// Never chosen for a task that does not name it.
+    #[serde(default)]
+    pub only_when_named: bool,
+
+    #[serde(default)]
+    pub origins: Vec<Origin>,
+    pub credential: Option<Credential>,
+    #[serde(default)]
+    pub grants: Vec<Grant>,
+    /// Fields of a JSON reply that hold secrets.
+    #[serde(default)]
+    pub secret_fields: Vec<String>,
+
+    /// See [`crate::feature`]. Unknown names are ignored.
+    #[serde(default)]
+    pub features: Vec<String>,
+    #[serde(default)]
+    pub ports: PortMode,
+    pub reserved_ports: Option<ReservedPorts>,
+    /// What `stop` erases, if anything.
+    pub stop_erases: Option<String>,
+    /// Keys of this cloud's config section that the plugin honours.
+    #[serde(default)]
+    pub config_keys: Vec<String>,
+
+    #[serde(default)]
+    pub catalog: CatalogRules,
+    #[serde(default)]
+    pub planning: PlanningRules,
+    #[serde(default)]
+    pub provision: ProvisionRules,
+    #[serde(default)]
+    pub self_end: SelfEnd,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Origin {
+    /// Scheme, host and port. One label of the host may be `{region}`.
+    pub url: String,
+    /// Whether requests to it carry the credential.
+    #[serde(default)]
+    pub credential: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(tag = "scheme", rename_all = "kebab-case")]
+pub enum Credential {
+    Header {
+        header: String,
+        #[serde(default)]
+        prefix: String,
+        /// The first that has a value wins.
+        sources: Vec<KeySource>,
+    },
+    AwsSigv4,
+    GoogleOauth,
+    AzureOauth,
+    Kubeconfig,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged)]
+pub enum KeySource {
+    Variable {
+        env: String,
+    },
+    /// With no `key`, the whole file. Otherwise a dotted path in TOML or JSON, or a `key = value` line.
+    File {
+        file: String,
+        key: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    ThisMachine,
+    PodExec,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PortMode {
+    #[default]
+    None,
+    LaunchOnly,
+    Updatable,
+    AllOpen,
+}
+
+/// Ports that something in the default image already listens on.
+#[derive(Clone, Debug, Deserialize)]
+pub struct ReservedPorts {
+    pub ports: Vec<u16>,
+    pub held_by: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct CatalogRules {
+    pub max_age_seconds: u64,
+    /// Whether fetching works with no credential.
+    pub public: bool,
+    /// Files that `catalog import` passes along if they lie beside the price list.
+    pub companions: Vec<String>,
+}
+
+impl Default for CatalogRules {
+    fn default() -> Self {
+        Self { max_age_seconds: 600, public: false, companions: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct PlanningRules {
+    /// The fewest vCPUs for a task with no accelerator that sets neither `cpus` nor `memory`.
+    pub default_vcpus: Option<f64>,
+    /// The least memory when a task does not set it.
+    pub default_memory_per_vcpu: Option<f64>,
+    /// Whether each zone is a candidate of its own for on-demand machines, as it is for spot.
+    pub prices_by_zone: bool,
+    /// URL schemes of buckets on this cloud.
+    pub storage_schemes: Vec<String>,
+    /// The fee for sending data elsewhere, in rising order of `from_gb`.
+    pub egress: Vec<EgressTier>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct EgressTier {
+    pub from_gb: f64,
+    pub price_per_gb: f64,
+    /// Past `from_gb`, this price applies to all of the data rather than to the excess.
+    #[serde(default)]
+    pub whole: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ListingScope {
+    #[default]
+    Account,
+    Region,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct ProvisionRules {
+    /// Set if the plugin can only plan: the reason.
+    pub unavailable: Option<String>,
+    pub listing: ListingScope,
+    /// Whether one `create` buys all nodes or none.
+    pub creates_all_nodes: bool,
+    /// How long something new may stay unlisted.
+    pub settle_seconds: u64,
+    /// How long a machine may take to come up.
+    pub boot_seconds: u64,
+    pub poll_ms: u64,
+    pub request_interval_ms: u64,
+    pub create_interval_ms: u64,
+}
+
+impl Default for ProvisionRules {
+    fn default() -> Self {
+        Self {
+            unavailable: None,
+            listing: ListingScope::Account,
+            creates_all_nodes: false,
+            settle_seconds: 60,
+            boot_seconds: 900,
+            poll_ms: 3000,
+            request_interval_ms: 0,
+            create_interval_ms: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct SelfEnd {
+    pub stop: Option<EndMeans>,
+    pub terminate: Option<EndMeans>,
+    /// For `node-variable`: its name, and a file of shell assignments that may hold it.
+    pub variable: Option<String>,
+    pub variable_file: Option<String>,
+    /// Other means for machine types whose name is the key.
+    pub by_instance_type: BTreeMap<String, SelfEnd>,
+}
+
+impl SelfEnd {
+    pub fn means(&self, instance_type: &str, action: EndAction) -> Option<EndMeans> {
+        let rules = self.by_instance_type.get(instance_type).unwrap_or(self);
+        match action {
+            EndAction::Stop => rules.stop,
+            EndAction::Terminate => rules.terminate,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndMeans {
+    PowerOff,
+    NodeVariable,
+    NodeIdentity,
+    AccountKey,
+}
+
+impl Manifest {
+    pub fn parse(source: &str) -> Result<Self, String> {
+        let manifest: Self = toml::from_str(source).map_err(|cause| text::printable(cause.message()))?;
+        let is_name = |name: &String| {
+            name.len() <= 32
+                && name.starts_with(|c: char| c.is_ascii_lowercase())
+                && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        };
+        if let Some(bad) = manifest.aliases.iter().chain([&manifest.name]).find(|name| !is_name(name)) {
+            return Err(format!(
+                "the name `{}` is not up to 32 lower-case letters, digits and hyphens",
+                text::printable(bad)
+            ));
+        }
+        // TOML admits a control code only as an escape, so the parsed values are what must be checked.
+        if toml::from_str::<toml::Value>(source).is_ok_and(|value| has_control_code(&value)) {
+            return Err("it holds a control code".into());
+        }
+        Ok(manifest)
+    }
+
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|declared| declared == feature)
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.aliases.iter().chain([&self.name]).any(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+fn has_control_code(value: &toml::Value) -> bool {
+    match value {
+        toml::Value::String(string) => text::printable(string) != *string,
+        toml::Value::Array(items) => items.iter().any(has_control_code),
+        toml::Value::Table(table) => table.values().any(has_control_code),
+        _ => false,
+    }
+}

@@ -1,0 +1,74 @@
+//! What is asked of a cloud.
+
+use std::fmt;
+
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+
+use crate::{Marks, Pairs, PortSet, SideResource};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Accelerator {
+    pub name: String,
+    pub count: f64,
+}
+
+impl fmt::Display for Accelerator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.count)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    pub marks: Marks,
+    pub cluster_name: String,
+    pub region: String,
+    pub zone: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Image {
+    Machine(String),
+    Docker(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct RegistryLogin {
+    pub server: String,
+    pub username: String,
+    pub password: SecretString,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub site: Site,
+    pub instance_type: String,
+    pub vcpus: f64,
+    pub memory_gib: f64,
+    pub accelerator: Option<Accelerator>,
+    pub accelerator_args: Pairs,
+    pub architecture: String,
+    pub num_nodes: u32,
+    pub spot: bool,
+    pub disk_gib: u32,
+    pub disk_tier: Option<String>,
+    pub network_tier: Option<String>,
+    pub image: Option<Image>,
+    /// Never stored.
+    #[serde(skip)]
+    pub registry_login: Option<RegistryLogin>,
+    pub ports: PortSet,
+    pub labels: Pairs,
+    pub ssh_public_key: String,
+    /// A JSON object.
+    pub config: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    pub ranks: Vec<u32>,
+    pub idempotency_token: String,
+    pub side_resources: Vec<SideResource>,
+}

@@ -1,0 +1,92 @@
+//! The small table of list prices that a plugin carries, for planning with no account or network.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::Accelerator;
+use crate::catalog::{Listing, MachineType, Offer, Place};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PriceTable {
+    /// When these were the list prices, as `YYYY-MM`.
+    pub as_of: String,
+    /// Named lists of `region` or `region/zone`.
+    places: BTreeMap<String, Vec<String>>,
+    machines: Vec<Entry>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    name: String,
+    vcpus: f64,
+    memory_gib: f64,
+    /// `NAME:COUNT`.
+    accelerator: Option<String>,
+    architecture: Option<String>,
+    price: f64,
+    spot_price: Option<f64>,
+    /// A key of `places`.
+    places: String,
+    #[serde(default)]
+    by_name_only: bool,
+    #[serde(default)]
+    lacks: Vec<String>,
+}
+
+impl PriceTable {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        toml::from_str(text).map_err(|cause| cause.message().to_owned())
+    }
+
+    pub fn listing(&self) -> Result<Listing, String> {
+        let mut listing = Listing::default();
+        for entry in &self.machines {
+            let places = self
+                .places
+                .get(&entry.places)
+                .ok_or_else(|| format!("no list of places is named `{}`", entry.places))?;
+            for place in places {
+                let (region, zone) =
+                    place.split_once('/').map_or((place.as_str(), None), |(region, zone)| (region, Some(zone)));
+                let place = Place { region: region.to_owned(), zone: zone.map(str::to_owned), lacks: Vec::new() };
+                let position = listing.places.iter().position(|known| *known == place).unwrap_or_else(|| {
+                    listing.places.push(place);
+                    listing.places.len() - 1
+                });
+                listing.offers.push(Offer {
+                    machine_type: listing.machine_types.len() as u32,
+                    place: position as u32,
+                    price: Some(entry.price),
+                    spot_price: entry.spot_price,
+                    sold_out: false,
+                });
+            }
+            listing.machine_types.push(entry.machine_type()?);
+        }
+        listing.check().map(|()| listing)
+    }
+}
+
+impl Entry {
+    fn machine_type(&self) -> Result<MachineType, String> {
+        let accelerator = |text: &String| {
+            let parsed = text
+                .split_once(':')
+                .and_then(|(name, count)| Some(Accelerator { name: name.to_owned(), count: count.parse().ok()? }));
+            parsed.ok_or_else(|| format!("`{text}` is not NAME:COUNT"))
+        };
+        Ok(MachineType {
+            name: self.name.clone(),
+            vcpus: self.vcpus,
+            memory_gib: self.memory_gib,
+            accelerator: self.accelerator.as_ref().map(accelerator).transpose()?,
+            architecture: self.architecture.clone().unwrap_or_else(|| "x86_64".into()),
+            by_name_only: self.by_name_only,
+            lacks: self.lacks.clone(),
+            ..MachineType::default()
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! The trait through which the engine sees every cloud.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+use crate::manifest::EndMeans;
+use crate::{
+    Accelerator, Account, Batch, Endpoint, Listing, Machine, MachineRef, Manifest, Order, Pairs, PortChange, PortSet,
+    PriceTable, ProviderResult, Query, SideResource,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pending {
+    pub state: String,
+    pub retry_after: Duration,
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress<T = ()> {
+    Done(T),
+    Pending(Pending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndAction {
+    Stop,
+    Terminate,
+}
+
+/// A request that a node sends to end itself. Its URL is within the plugin's grant.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RequestTemplate {
+    pub method: String,
+    pub url: String,
+    pub headers: Pairs,
+    pub body: Option<String>,
+}
+
+/// How a node authorizes a [`RequestTemplate`]: it sends `header` with `prefix` and then the key.
+#[derive(Clone, Debug)]
+pub enum NodeAuthority {
+    /// The user's own key.
+    AccountKey { header: String, prefix: String, key: SecretString },
+    /// A key that the cloud puts in the node's environment, or in `file` as a shell assignment.
+    Variable { header: String, prefix: String, name: String, file: Option<String> },
+    /// A bearer token, which is the `access_token` in the JSON reply from this address.
+    Identity { url: String, headers: Pairs },
+}
+
+/// One cloud. `state` is what the last [`Pending`] of the same call held.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    fn manifest(&self) -> &Manifest;
+
+    /// The list prices that the plugin carries, if any.
+    fn price_table(&self) -> Option<PriceTable>;
+
+    /// Whether credentials are in place. Makes no request.
+    fn has_credentials(&self) -> bool;
+
+    async fn fetch_catalog(&self) -> ProviderResult<Listing>;
+    async fn parse_catalog(&self, csv: &[u8], companions: &[(String, Vec<u8>)]) -> ProviderResult<Listing>;
+
+    async fn identify(&self, region: Option<&str>) -> ProviderResult<Account>;
+    async fn regions(&self) -> ProviderResult<Vec<String>>;
+    async fn prepare(&self, order: &Order, state: Option<&str>) -> ProviderResult<Progress<Vec<SideResource>>>;
+    async fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> ProviderResult<Progress<Vec<String>>>;
+    async fn machines(&self, query: &Query) -> ProviderResult<Vec<Machine>>;
+    async fn terminate(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress>;
+    async fn side_resources(&self, query: &Query) -> ProviderResult<Vec<SideResource>>;
+    async fn delete_side_resource(&self, target: &SideResource, state: Option<&str>) -> ProviderResult<Progress>;
+
+    async fn open_ports(&self, change: &PortChange, state: Option<&str>) -> ProviderResult<Progress>;
+    async fn close_ports(&self, change: &PortChange, state: Option<&str>) -> ProviderResult<Progress>;
+    async fn endpoints(&self, machine: &Machine, ports: &PortSet) -> ProviderResult<Vec<Endpoint>>;
+
+    async fn stop(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress>;
+    async fn start(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress>;
+
+    async fn arm(
+        &self,
+        machine: &MachineRef,
+        action: EndAction,
+        state: Option<&str>,
+    ) -> ProviderResult<Progress<Vec<RequestTemplate>>>;
+
+    /// What a node needs to end itself by `means`. None for power-off.
+    fn node_authority(&self, means: EndMeans) -> ProviderResult<Option<NodeAuthority>>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hardware {
+    pub vcpus: f64,
+    pub memory_gib: f64,
+    pub architecture: String,
+    pub accelerator: Option<Accelerator>,
+}
+
+/// What the host does for a plugin that holds the `this_machine` grant.
+pub trait ThisMachine: Send + Sync {
+    fn describe(&self) -> Result<Hardware, String>;
+    /// Each node's name, and whether it runs.
+    fn nodes(&self) -> Result<Vec<(String, bool)>, String>;
+    fn start(&self, name: &str) -> Result<(), String>;
+    fn stop(&self, name: &str) -> Result<(), String>;
+    fn remove(&self, name: &str) -> Result<(), String>;
+}

@@ -1,0 +1,112 @@
+//! Joins a [`Provider`] to the component's exports.
+
+use std::marker::PhantomData;
+
+use crate::bindings::exports::aloft::provider::{catalog, ports, power, provision, self_end};
+use crate::{
+    Account, Action, Arming, Batch, Context, Creation, Endpoint, File, Listing, Machine, MachineRef, Order, PortChange,
+    PortRange, Preparation, Progress, Provider, Query, Result, SideResource,
+};
+
+/// Makes the crate a plugin, and puts the manifest and the optional table of list prices inside the
+/// `.wasm`. Paths are relative to the calling file.
+///
+/// ```text
+/// aloft_sdk::plugin!(MyCloud, manifest = "../manifest.toml", prices = "../prices.toml");
+/// ```
+#[macro_export]
+macro_rules! plugin {
+    ($provider:ty, manifest = $manifest:literal $(, prices = $prices:literal)? $(,)?) => {
+        pub type AloftPlugin = $crate::Exported<$provider>;
+
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            $crate::bindings::export!(AloftPlugin with_types_in $crate::bindings);
+
+            // SAFETY: in WebAssembly a named section is inert data.
+            #[unsafe(link_section = "aloft:manifest")]
+            static MANIFEST: [u8; include_bytes!($manifest).len()] = *include_bytes!($manifest);
+            $(
+                // SAFETY: as above.
+                #[unsafe(link_section = "aloft:prices")]
+                static PRICES: [u8; include_bytes!($prices).len()] = *include_bytes!($prices);
+            )?
+        };
+    };
+}
+
+pub struct Exported<P>(PhantomData<P>);
+
+impl<P: Provider> catalog::Guest for Exported<P> {
+    fn fetch(context: Context) -> Result<Listing> {
+        P::new(context).catalog()
+    }
+
+    fn parse(csv: Vec<u8>, companions: Vec<File>) -> Result<Listing> {
+        P::parse_catalog(&csv, &companions)
+    }
+}
+
+impl<P: Provider> provision::Guest for Exported<P> {
+    fn identify(context: Context, region: Option<String>) -> Result<Account> {
+        P::new(context).identify(region.as_deref())
+    }
+
+    fn regions(context: Context) -> Result<Vec<String>> {
+        P::new(context).regions()
+    }
+
+    fn prepare(context: Context, order: Order, state: Option<String>) -> Result<Preparation> {
+        P::new(context).prepare(&order, state.as_deref())
+    }
+
+    fn create(context: Context, order: Order, batch: Batch, state: Option<String>) -> Result<Creation> {
+        P::new(context).create(&order, &batch, state.as_deref())
+    }
+
+    fn machines(context: Context, query: Query) -> Result<Vec<Machine>> {
+        P::new(context).machines(&query)
+    }
+
+    fn terminate(context: Context, machine: MachineRef, state: Option<String>) -> Result<Progress> {
+        P::new(context).terminate(&machine, state.as_deref())
+    }
+
+    fn side_resources(context: Context, query: Query) -> Result<Vec<SideResource>> {
+        P::new(context).side_resources(&query)
+    }
+
+    fn delete_side_resource(context: Context, target: SideResource, state: Option<String>) -> Result<Progress> {
+        P::new(context).delete_side_resource(&target, state.as_deref())
+    }
+}
+
+impl<P: Provider> ports::Guest for Exported<P> {
+    fn open(context: Context, change: PortChange, state: Option<String>) -> Result<Progress> {
+        P::new(context).open_ports(&change, state.as_deref())
+    }
+
+    fn close(context: Context, change: PortChange, state: Option<String>) -> Result<Progress> {
+        P::new(context).close_ports(&change, state.as_deref())
+    }
+
+    fn endpoints(context: Context, machine: Machine, ports: Vec<PortRange>) -> Result<Vec<Endpoint>> {
+        P::new(context).endpoints(&machine, &ports)
+    }
+}
+
+impl<P: Provider> power::Guest for Exported<P> {
+    fn stop(context: Context, machine: MachineRef, state: Option<String>) -> Result<Progress> {
+        P::new(context).stop(&machine, state.as_deref())
+    }
+
+    fn start(context: Context, machine: MachineRef, state: Option<String>) -> Result<Progress> {
+        P::new(context).start(&machine, state.as_deref())
+    }
+}
+
+impl<P: Provider> self_end::Guest for Exported<P> {
+    fn arm(context: Context, machine: MachineRef, action: Action, state: Option<String>) -> Result<Arming> {
+        P::new(context).arm(&machine, action, state.as_deref())
+    }
+}

@@ -1,0 +1,166 @@
+//! Requests through the host, which adds the credential.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+
+use crate::bindings::aloft::provider::http::{self as host, Failure};
+use crate::{Error, Pairs, Result};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const QUOTED_BODY_CHARS: usize = 300;
+
+/// Makes any text safe as one path segment, or as a name or value in a query or form.
+pub fn encode(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+#[must_use]
+pub struct Request(host::Request);
+
+impl Request {
+    /// Every method but `GET` counts as changing something; see [`Request::read_only`].
+    pub fn new(method: &str, url: impl Into<String>) -> Self {
+        Self(host::Request {
+            method: method.to_owned(),
+            url: url.into(),
+            headers: Vec::new(),
+            body: Vec::new(),
+            changes: method != "GET",
+        })
+    }
+
+    pub fn get(url: impl Into<String>) -> Self {
+        Self::new("GET", url)
+    }
+
+    pub fn post(url: impl Into<String>) -> Self {
+        Self::new("POST", url)
+    }
+
+    pub fn put(url: impl Into<String>) -> Self {
+        Self::new("PUT", url)
+    }
+
+    pub fn patch(url: impl Into<String>) -> Self {
+        Self::new("PATCH", url)
+    }
+
+    pub fn delete(url: impl Into<String>) -> Self {
+        Self::new("DELETE", url)
+    }
+
+    /// For an API that reads by `POST`.
+    pub fn read_only(mut self) -> Self {
+        self.0.changes = false;
+        self
+    }
+
+    pub fn query(mut self, name: &str, value: &str) -> Self {
+        let separator = if self.0.url.contains('?') { '&' } else { '?' };
+        self.0.url += &format!("{separator}{}={}", encode(name), encode(value));
+        self
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.0.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn body(mut self, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
+        self.0.body = body.into();
+        self.header("content-type", content_type)
+    }
+
+    pub fn json(self, body: &serde_json::Value) -> Self {
+        self.body("application/json", body.to_string())
+    }
+
+    pub fn form(self, fields: &[(impl AsRef<str>, impl AsRef<str>)]) -> Self {
+        let encoded =
+            fields.iter().map(|(name, value)| format!("{}={}", encode(name.as_ref()), encode(value.as_ref())));
+        self.body("application/x-www-form-urlencoded", encoded.collect::<Vec<_>>().join("&"))
+    }
+
+    /// Any answer is `Ok`, whatever its status.
+    pub fn send(self) -> Result<Response> {
+        let changes = self.0.changes;
+        match host::send(&self.0) {
+            Ok(reply) => Ok(Response { status: reply.status, headers: reply.headers, body: reply.body, changes }),
+            Err(Failure::Denied(why)) => Err(Error::unsupported(why)),
+            Err(Failure::NoCredential(why)) => Err(Error::auth(why)),
+            Err(Failure::NotSent(why)) => Err(Error::transient(why)),
+            Err(Failure::NoAnswer(why)) => Err(unclear(changes, why)),
+        }
+    }
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Pairs,
+    pub body: Vec<u8>,
+    changes: bool,
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let found = self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| value.as_str())
+    }
+
+    pub fn retry_after_ms(&self) -> Option<u32> {
+        let seconds: f64 = self.header("retry-after")?.trim().parse().ok()?;
+        Some((seconds * 1000.0) as u32)
+    }
+
+    /// The start of the body, for a message.
+    pub fn excerpt(&self) -> String {
+        String::from_utf8_lossy(&self.body).trim().chars().take(QUOTED_BODY_CHARS).collect()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|cause| self.unreadable(cause))
+    }
+
+    /// The error for a body that makes no sense.
+    pub fn unreadable(&self, cause: impl std::fmt::Display) -> Error {
+        unclear(self.changes, format!("unreadable reply (HTTP {}): {cause}", self.status))
+    }
+
+    /// What this status usually means. Look for the cloud's own capacity and quota signs first.
+    pub fn error(&self, detail: &str) -> Error {
+        let message = format!("{detail} (HTTP {})", self.status);
+        let error = match self.status {
+            401 | 403 => Error::auth(message),
+            404 => Error::not_found(message),
+            429 => Error::rate_limited(message),
+            409 => Error::transient(message),
+            408 | 500.. => unclear(self.changes, message),
+            400..500 => Error::invalid(message),
+            _ => Error::other(message),
+        };
+        Error { retry_after_ms: self.retry_after_ms(), ..error }
+    }
+}
+
+fn unclear(changes: bool, message: String) -> Error {
+    if changes { Error::outcome_unknown(message) } else { Error::transient(message) }
+}
+
+/// Collects a paged list. `page` gets the cursor, and returns its items and the next cursor.
+pub fn all_pages<T>(mut page: impl FnMut(Option<&str>) -> Result<(Vec<T>, Option<String>)>) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let mut cursor = None;
+    loop {
+        let (more, next) = page(cursor.as_deref())?;
+        items.extend(more);
+        match next.filter(|next| !next.is_empty()) {
+            None => return Ok(items),
+            next if next == cursor => return Err(Error::transient("the list repeats a page")),
+            next => cursor = next,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Write an aloft provider plugin: implement [`Provider`], describe the cloud in a manifest, and
+//! name both in [`plugin!`].
+
+mod error;
+mod export;
+pub mod http;
+mod listing;
+mod marks;
+mod provider;
+pub mod skypilot;
+mod values;
+
+#[doc(hidden)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "provider",
+        pub_export_macro: true,
+        default_bindings_module: "aloft_sdk::bindings",
+    });
+}
+
+pub use bindings::aloft::provider::this_machine;
+pub use bindings::aloft::provider::types::{
+    Accelerator, Context, Error, ErrorKind, ErrorScope, MachineRef, Marks, Pairs, Pending, PortRange, Progress, Site,
+};
+pub use bindings::exports::aloft::provider::catalog::{File, Listing, MachineType, Offer, Place};
+pub use bindings::exports::aloft::provider::ports::{Endpoint, PortChange};
+pub use bindings::exports::aloft::provider::provision::{
+    Account, Batch, Connection, Creation, Host, Image, Machine, MachineState, Order, PodTarget, Preparation, Query,
+    RegistryLogin, SideResource, SshTarget,
+};
+pub use bindings::exports::aloft::provider::self_end::{Action, Arming, RequestTemplate};
+#[doc(hidden)]
+pub use export::Exported;
+pub use listing::ListingBuilder;
+pub use provider::Provider;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Messages for the user.
+pub mod log {
+    use crate::bindings::aloft::provider::log::{Level, write};
+
+    /// Shown with `aloft -v`.
+    pub fn debug(message: &str) {
+        write(Level::Debug, message);
+    }
+
+    pub fn warning(message: &str) {
+        write(Level::Warning, message);
+    }
+}

@@ -1,0 +1,73 @@
+//! The trait that a plugin implements. `wit/plugin.wit` states what each call must guarantee.
+
+use crate::{
+    Account, Action, Arming, Batch, Context, Creation, Endpoint, Error, File, Listing, Machine, MachineRef, Order,
+    PortChange, PortRange, Preparation, Progress, Query, Result, SideResource, skypilot,
+};
+
+/// One cloud. A value lives for one call. `state` is whatever the last `Pending` of that call held.
+pub trait Provider: Sized {
+    fn new(context: Context) -> Self;
+
+    fn catalog(&self) -> Result<Listing>;
+
+    fn identify(&self, region: Option<&str>) -> Result<Account>;
+
+    fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> Result<Creation>;
+
+    fn machines(&self, query: &Query) -> Result<Vec<Machine>>;
+
+    fn terminate(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress>;
+
+    /// By default every line is a whole machine of a default family.
+    fn parse_catalog(csv: &[u8], _companions: &[File]) -> Result<Listing> {
+        Ok(skypilot::read(csv, |machine_type| machine_type)?.finish(|_| false))
+    }
+
+    /// Needed if the manifest's `listing` is `region`.
+    fn regions(&self) -> Result<Vec<String>> {
+        Err(Error::unsupported("the plugin does not list its regions"))
+    }
+
+    fn prepare(&self, _order: &Order, _state: Option<&str>) -> Result<Preparation> {
+        Ok(Preparation::Done(Vec::new()))
+    }
+
+    fn side_resources(&self, _query: &Query) -> Result<Vec<SideResource>> {
+        Ok(Vec::new())
+    }
+
+    fn delete_side_resource(&self, _target: &SideResource, _state: Option<&str>) -> Result<Progress> {
+        Err(Error::unsupported("the plugin deletes no side resources"))
+    }
+
+    fn open_ports(&self, _change: &PortChange, _state: Option<&str>) -> Result<Progress> {
+        Err(Error::unsupported("ports cannot be opened after launch"))
+    }
+
+    fn close_ports(&self, _change: &PortChange, _state: Option<&str>) -> Result<Progress> {
+        Err(Error::unsupported("ports cannot be closed after launch"))
+    }
+
+    /// By default a port is reached under its own number at the machine's public address.
+    fn endpoints(&self, machine: &Machine, ports: &[PortRange]) -> Result<Vec<Endpoint>> {
+        let Some(address) = machine.hosts.first().and_then(|host| host.public_address.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        let endpoint = |port| Endpoint { port, public_host: address.clone(), public_port: port };
+        Ok(ports.iter().flat_map(|range| range.ports()).map(endpoint).collect())
+    }
+
+    fn stop(&self, _machine: &MachineRef, _state: Option<&str>) -> Result<Progress> {
+        Err(Error::unsupported("machines cannot be stopped"))
+    }
+
+    fn start(&self, _machine: &MachineRef, _state: Option<&str>) -> Result<Progress> {
+        Err(Error::unsupported("machines cannot be restarted"))
+    }
+
+    /// By default nothing needs readying, which suits `power-off`.
+    fn arm(&self, _machine: &MachineRef, _action: Action, _state: Option<&str>) -> Result<Arming> {
+        Ok(Arming::Ready(Vec::new()))
+    }
+}
