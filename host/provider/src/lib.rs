@@ -2,6 +2,7 @@
 //! the same whichever version of the contract a plugin was built for.
 
 pub mod catalog;
+mod clock;
 mod error;
 pub mod feature;
 mod machine;
@@ -13,6 +14,7 @@ mod provider;
 pub mod text;
 
 pub use catalog::Listing;
+pub use clock::{Clock, Millis, Pacer, SystemClock};
 pub use error::{ErrorKind, ErrorScope, ProviderError, ProviderResult};
 pub use machine::{Account, Connection, Host, Machine, MachineRef, MachineState, Marks, Query, SideResource};
 pub use manifest::Manifest;

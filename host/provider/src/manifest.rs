@@ -251,6 +251,11 @@ impl Manifest {
         self.features.iter().any(|declared| declared == feature)
     }
 
+    /// The variable that redirects this plugin's requests.
+    pub fn endpoint_variable(&self) -> String {
+        format!("ALOFT_{}_ENDPOINT", self.name.to_uppercase().replace('-', "_"))
+    }
+
     pub fn is_called(&self, name: &str) -> bool {
         self.aliases.iter().chain([&self.name]).any(|known| known.eq_ignore_ascii_case(name))
     }

@@ -1,0 +1,241 @@
+//! Sends one plugin's requests.
+
+use std::sync::Arc;
+
+use aloft_provider::manifest::EndMeans;
+use aloft_provider::{Clock, Manifest, NodeAuthority, Pacer, Pairs, text};
+use http::{HeaderName, HeaderValue, Method};
+use secrecy::SecretString;
+use url::Url;
+
+use crate::client::{Clients, describe};
+use crate::origin::{Origin, has_login};
+use crate::scheme::{self, Scheme, Surroundings};
+use crate::scrub::{scrub, scrub_text};
+use crate::{Endpoint, Environment, Placeholder};
+
+const MAX_REQUEST_BYTES: usize = 4 << 20;
+const MAX_REPLY_BYTES: usize = 64 << 20;
+/// Tells a server behind an endpoint which host the request was meant for.
+const INTENDED_HOST: &str = "x-aloft-origin";
+/// These would steer the request elsewhere, or bring the reply in a form that cannot be scrubbed.
+const HOST_HEADERS: [&str; 10] = [
+    "host",
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "te",
+    "upgrade",
+    "proxy-authorization",
+    "accept-encoding",
+    "range",
+    INTENDED_HOST,
+];
+
+pub struct Request {
+    pub method: String,
+    pub url: String,
+    pub headers: Pairs,
+    pub body: Vec<u8>,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Pairs,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Failure {
+    Denied(String),
+    NoCredential(String),
+    NotSent(String),
+    NoAnswer(String),
+}
+
+impl Failure {
+    pub fn message(&self) -> &str {
+        let (Self::Denied(message) | Self::NoCredential(message) | Self::NotSent(message) | Self::NoAnswer(message)) =
+            self;
+        message
+    }
+}
+
+/// Receives a line for each request, with no secret in it.
+pub type Trace = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct GatewayOptions {
+    pub environment: Arc<Environment>,
+    pub settings: Pairs,
+    pub endpoint: Option<Endpoint>,
+    pub clock: Arc<dyn Clock>,
+    pub trace: Trace,
+}
+
+pub struct Gateway {
+    origins: Vec<Origin>,
+    scheme: Option<Box<dyn Scheme>>,
+    surroundings: Surroundings,
+    clock: Arc<dyn Clock>,
+    trace: Trace,
+    pacer: Pacer,
+    interval_ms: u64,
+}
+
+impl Gateway {
+    /// Fails if the manifest asks for something that no plugin may have.
+    pub fn new(manifest: &Manifest, options: GatewayOptions) -> Result<Self, String> {
+        let GatewayOptions { environment, settings, endpoint, clock, trace } = options;
+        let clients = Arc::new(Clients::new(&environment));
+        let surroundings = Surroundings { environment, settings, endpoint, clients };
+        Ok(Self {
+            origins: manifest.origins.iter().map(Origin::parse).collect::<Result<_, _>>()?,
+            scheme: scheme::for_manifest(manifest, surroundings.clone())?,
+            surroundings,
+            clock,
+            trace,
+            pacer: Pacer::default(),
+            interval_ms: manifest.provision.request_interval_ms,
+        })
+    }
+
+    /// True also for a plugin that needs none.
+    pub fn has_credential(&self) -> bool {
+        self.scheme.as_ref().is_none_or(|scheme| scheme.is_present())
+    }
+
+    pub fn fingerprint(&self) -> Option<String> {
+        self.scheme.as_ref()?.fingerprint()
+    }
+
+    pub fn node_authority(&self, means: EndMeans) -> Option<NodeAuthority> {
+        self.scheme.as_ref()?.node_authority(means)
+    }
+
+    /// The user's settings for the plugin, then those that come with the credential.
+    pub async fn settings(&self) -> Result<Pairs, Failure> {
+        let mut settings = self.surroundings.settings.clone();
+        if let Some(scheme) = self.scheme.as_ref().filter(|scheme| scheme.is_present()) {
+            let implied = scheme.settings().await?;
+            let is_new = |(name, _): &(String, String)| self.surroundings.settings.iter().all(|(set, _)| set != name);
+            settings.extend(implied.into_iter().filter(is_new));
+        }
+        Ok(settings)
+    }
+
+    /// Holds a request that a node is to send with the credential to the same rules, and gives its URL.
+    pub fn url_for_node(&self, method: &str, url: &str, headers: &Pairs) -> Result<String, Failure> {
+        let (intended, true) = self.admit(url)? else {
+            return Err(Failure::Denied(format!("`{}` takes no credential", text::printable(url))));
+        };
+        let request = Request { method: method.into(), url: url.into(), headers: headers.clone(), body: Vec::new() };
+        Ok(self.build(request, &intended, &[])?.url().to_string())
+    }
+
+    pub async fn send(&self, request: Request, placeholders: &[Placeholder]) -> Result<Response, Failure> {
+        let line = text::printable(&format!("{} {}", request.method, request.url));
+        let result = self.exchange(request, placeholders).await;
+        match &result {
+            Ok(response) => (self.trace)(&format!("{line} -> {}", response.status)),
+            Err(failure) => (self.trace)(&format!("{line} -> {}", failure.message())),
+        }
+        result
+    }
+
+    async fn exchange(&self, request: Request, placeholders: &[Placeholder]) -> Result<Response, Failure> {
+        let (intended, with_credential) = self.admit(&request.url)?;
+        let mut outgoing = self.build(request, &intended, if with_credential { placeholders } else { &[] })?;
+        let mut secrets: Vec<SecretString> =
+            placeholders.iter().map(|placeholder| placeholder.secret.clone()).collect();
+        if let Some(scheme) = self.scheme.as_ref().filter(|_| with_credential) {
+            self.pacer.wait_turn(&*self.clock, self.interval_ms).await;
+            secrets.extend(scheme.authorize(&mut outgoing, &intended).await?);
+        }
+        let origin = outgoing.url().origin().ascii_serialization();
+        let client = self.surroundings.clients.for_url(outgoing.url()).map_err(Failure::NotSent)?;
+        let failed = |error: reqwest::Error| match scrub_text(describe(&error), &secrets) {
+            cause if error.is_connect() => Failure::NotSent(format!("cannot reach {origin}: {cause}")),
+            cause => Failure::NoAnswer(format!("no answer from {origin}: {cause}")),
+        };
+        let mut reply = client.execute(outgoing).await.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                return Err(Failure::NoAnswer(format!(
+                    "the reply from {origin} is over {} MiB",
+                    MAX_REPLY_BYTES >> 20
+                )));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let clean = |text: &[u8]| scrub_text(String::from_utf8_lossy(text).into_owned(), &secrets);
+        let headers =
+            reply.headers().iter().map(|(name, value)| (clean(name.as_ref()), clean(value.as_bytes()))).collect();
+        Ok(Response { status: reply.status().as_u16(), headers, body: scrub(body, &secrets) })
+    }
+
+    /// The parsed URL, and whether it gets the credential.
+    fn admit(&self, url: &str) -> Result<(Url, bool), Failure> {
+        let parsed = Url::parse(url).ok().filter(|url| !has_login(url));
+        let parsed = parsed.ok_or_else(|| Failure::Denied(format!("`{}` is not a plain URL", text::printable(url))))?;
+        if let Some(origin) = self.origins.iter().find(|origin| origin.admits(&parsed)) {
+            return Ok((parsed, origin.credential));
+        }
+        // A server behind the endpoint gives out links to itself, for the next page or an operation.
+        if self.surroundings.endpoint.as_ref().is_some_and(|endpoint| endpoint.admits(&parsed)) {
+            return Ok((parsed, self.origins.iter().any(|origin| origin.credential)));
+        }
+        Err(Failure::Denied(format!("the plugin's manifest does not allow {}", parsed.origin().ascii_serialization())))
+    }
+
+    fn destination(&self, intended: &Url) -> Url {
+        self.surroundings.endpoint.as_ref().map_or_else(|| intended.clone(), |endpoint| endpoint.redirect(intended))
+    }
+
+    fn build(
+        &self,
+        request: Request,
+        intended: &Url,
+        placeholders: &[Placeholder],
+    ) -> Result<reqwest::Request, Failure> {
+        let denied =
+            |what: &str, text: &str| Failure::Denied(format!("the {what} `{}` is not allowed", text::printable(text)));
+        if request.body.len() > MAX_REQUEST_BYTES {
+            return Err(Failure::Denied(format!("a request may not be over {} MiB", MAX_REQUEST_BYTES >> 20)));
+        }
+        let methods = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+        let method = methods
+            .into_iter()
+            .find(|method| *method == *request.method)
+            .ok_or_else(|| denied("method", &request.method))?;
+        let expects_body = matches!(method, Method::POST | Method::PUT | Method::PATCH);
+        let mut outgoing = reqwest::Request::new(method, self.destination(intended));
+        let headers = outgoing.headers_mut();
+        for (name, value) in &request.headers {
+            let parsed = HeaderName::try_from(name).ok().filter(|name| !HOST_HEADERS.contains(&name.as_str()));
+            let (parsed, value) =
+                parsed.zip(HeaderValue::try_from(value).ok()).ok_or_else(|| denied("header", name))?;
+            headers
+                .try_append(parsed, value)
+                .map_err(|_| Failure::Denied("the request has too many headers".into()))?;
+        }
+        if self.surroundings.endpoint.is_some() {
+            headers.extend(
+                intended
+                    .host_str()
+                    .and_then(|host| Some((HeaderName::from_static(INTENDED_HOST), host.parse::<HeaderValue>().ok()?))),
+            );
+        }
+        let content_type =
+            headers.get(http::header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let body = placeholders.iter().fold(request.body, |body, placeholder| placeholder.fill(&body, content_type));
+        if !body.is_empty() {
+            *outgoing.body_mut() = Some(body.into());
+        } else if expects_body {
+            // Some servers answer 411 to a POST with no length.
+            headers.insert(http::header::CONTENT_LENGTH, 0.into());
+        }
+        Ok(outgoing)
+    }
+}

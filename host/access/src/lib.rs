@@ -1,0 +1,14 @@
+//! A plugin's way to its cloud. This is the only crate that holds a key: it checks each request
+//! against the manifest, adds the credential on the way out and removes it from the reply.
+
+mod client;
+mod environment;
+mod gateway;
+mod origin;
+mod scheme;
+mod scrub;
+
+pub use environment::Environment;
+pub use gateway::{Failure, Gateway, GatewayOptions, Request, Response, Trace};
+pub use origin::Endpoint;
+pub use scrub::Placeholder;

@@ -1,0 +1,61 @@
+//! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
+
+mod header;
+
+use std::sync::Arc;
+
+use aloft_provider::manifest::{Credential, EndMeans};
+use aloft_provider::{Manifest, NodeAuthority, Pairs};
+use async_trait::async_trait;
+use secrecy::SecretString;
+use url::Url;
+
+use crate::client::Clients;
+use crate::{Endpoint, Environment, Failure};
+
+/// What a scheme has to work with.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub environment: Arc<Environment>,
+    /// `providers.<cloud>.settings` of the user's own config.
+    pub settings: Pairs,
+    /// If set, it also replaces the vendor's default addresses for tokens.
+    pub endpoint: Option<Endpoint>,
+    pub clients: Arc<Clients>,
+}
+
+#[async_trait]
+pub trait Scheme: Send + Sync {
+    /// Whether the user has such a credential at all. Quick: it runs no program and makes no request.
+    fn is_present(&self) -> bool;
+
+    /// Adds the credential to `request`, whose own URL may have been redirected; `intended` is the one
+    /// that the plugin gave. Returns the secrets to keep out of the reply.
+    async fn authorize(&self, request: &mut reqwest::Request, intended: &Url) -> Result<Vec<SecretString>, Failure>;
+
+    /// What the plugin may know, such as a project. The user's own settings win over these.
+    async fn settings(&self) -> Result<Pairs, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// Tells keys apart without revealing them, for a cloud that has no account id.
+    fn fingerprint(&self) -> Option<String> {
+        None
+    }
+
+    /// None if this scheme cannot serve `means`.
+    fn node_authority(&self, _means: EndMeans) -> Option<NodeAuthority> {
+        None
+    }
+}
+
+/// Fails if the manifest would send a vendor's credential anywhere but to that vendor's services.
+pub fn for_manifest(manifest: &Manifest, surroundings: Surroundings) -> Result<Option<Box<dyn Scheme>>, String> {
+    Ok(Some(match &manifest.credential {
+        None => return Ok(None),
+        Some(Credential::Header { header, prefix, sources }) => {
+            Box::new(header::HeaderKey::new(header, prefix, sources, &manifest.self_end, surroundings)?)
+        }
+        Some(other) => return Err(format!("this version of aloft lacks the credential scheme {other:?}")),
+    }))
+}

@@ -1,0 +1,197 @@
+//! One call into a plugin: what it may use, and how it is stopped.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use aloft_access::{Failure, Gateway, Placeholder, Request, Response, Trace};
+use aloft_provider::{ThisMachine, text};
+use wasmtime::component::ResourceTable;
+use wasmtime::{ResourceLimiter, Trap};
+use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use crate::Warn;
+use crate::untrusted::message;
+
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
+const MAX_TABLE_ELEMENTS: usize = 100_000;
+const MAX_HANDLES: usize = 1000;
+const MAX_LOG_LINES: u32 = 100;
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// What one call may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub memory_bytes: usize,
+    /// Time spent computing or sleeping, as opposed to waiting for the cloud.
+    pub own_time: Duration,
+    pub total_time: Duration,
+    pub requests: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 512 << 20,
+            own_time: Duration::from_secs(20),
+            total_time: Duration::from_secs(600),
+            requests: 500,
+        }
+    }
+}
+
+/// What the host offers a plugin.
+#[derive(Clone)]
+pub(crate) struct Services {
+    pub gateway: Arc<Gateway>,
+    /// Only with the grant.
+    pub this_machine: Option<Arc<dyn ThisMachine>>,
+    pub trace: Trace,
+    pub warn: Warn,
+    pub limits: Limits,
+}
+
+pub(crate) struct CallState {
+    services: Services,
+    placeholders: Vec<Placeholder>,
+    wasi: WasiCtx,
+    table: ResourceTable,
+    output: MemoryOutputPipe,
+    memory_bytes: usize,
+    requests: u32,
+    log_lines: u32,
+    waiting_for_host: Arc<AtomicBool>,
+    /// The cloud did not plainly turn down a request that changes something.
+    pub may_have_changed: bool,
+    /// The last request could not be sent at all.
+    pub unreachable: bool,
+}
+
+impl CallState {
+    pub fn new(services: Services, placeholders: Vec<Placeholder>) -> Self {
+        let output = MemoryOutputPipe::new(MAX_OUTPUT_BYTES);
+        // No files, variables or arguments are given, and the network is off.
+        let wasi = WasiCtx::builder()
+            .stdout(output.clone())
+            .stderr(output.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        Self {
+            services,
+            placeholders,
+            wasi,
+            table,
+            output,
+            memory_bytes: 0,
+            requests: 0,
+            log_lines: 0,
+            waiting_for_host: Arc::default(),
+            may_have_changed: false,
+            unreachable: false,
+        }
+    }
+
+    /// The outer error ends the call.
+    pub async fn send(&mut self, request: Request, changes: bool) -> wasmtime::Result<Result<Response, Failure>> {
+        self.requests += 1;
+        if self.requests > self.services.limits.requests {
+            wasmtime::bail!("it made more than {} requests in one call", self.services.limits.requests);
+        }
+        let changed_before = self.may_have_changed;
+        self.may_have_changed |= changes;
+        self.waiting_for_host.store(true, Ordering::Relaxed);
+        let result = self.services.gateway.send(request, &self.placeholders).await;
+        self.waiting_for_host.store(false, Ordering::Relaxed);
+        let turned_down = match &result {
+            Ok(response) => (400..500).contains(&response.status) && response.status != 408,
+            Err(failure) => !matches!(failure, Failure::NoAnswer(_)),
+        };
+        self.may_have_changed = changed_before || (changes && !turned_down);
+        self.unreachable = matches!(result, Err(Failure::NotSent(_)));
+        Ok(result)
+    }
+
+    pub async fn on_this_machine<T: Send + 'static>(
+        &mut self,
+        changes: bool,
+        action: impl FnOnce(&dyn ThisMachine) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let machine = self.services.this_machine.clone().ok_or("the plugin has no `this_machine` grant")?;
+        self.may_have_changed |= changes;
+        self.waiting_for_host.store(true, Ordering::Relaxed);
+        let result = tokio::task::spawn_blocking(move || action(&*machine)).await;
+        self.waiting_for_host.store(false, Ordering::Relaxed);
+        result.map_err(|cause| cause.to_string())?
+    }
+
+    pub fn log(&mut self, is_warning: bool, line: &str) {
+        self.log_lines = self.log_lines.saturating_add(1);
+        if self.log_lines <= MAX_LOG_LINES {
+            (if is_warning { &self.services.warn } else { &self.services.trace })(&message(line));
+        }
+    }
+
+    /// Ends, with the reason, when the call has used up its time.
+    pub fn watchdog(&self) -> impl Future<Output = String> + use<> {
+        let (limits, waiting) = (self.services.limits, self.waiting_for_host.clone());
+        async move {
+            let (started, mut own_time) = (Instant::now(), Duration::ZERO);
+            loop {
+                tokio::time::sleep(WATCH_INTERVAL).await;
+                if !waiting.load(Ordering::Relaxed) {
+                    own_time += WATCH_INTERVAL;
+                }
+                if own_time > limits.own_time {
+                    return format!("it ran past its time limit of {:?}", limits.own_time);
+                }
+                if started.elapsed() > limits.total_time {
+                    return format!("it did not finish within {:?}", limits.total_time);
+                }
+            }
+        }
+    }
+
+    /// Why the plugin stopped, in a line and with no backtrace.
+    pub fn explain(&self, error: &wasmtime::Error) -> String {
+        let printed = String::from_utf8_lossy(&self.output.contents()).into_owned();
+        let said: Vec<&str> =
+            printed.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("note: run with")).collect();
+        match error.downcast_ref::<Trap>() {
+            Some(Trap::StackOverflow) => "it overflowed its stack".into(),
+            Some(_) if !said.is_empty() => {
+                format!("it crashed: {}", message(&said[said.len().saturating_sub(2)..].join(" ")))
+            }
+            Some(trap) => format!("it crashed: {trap}"),
+            None => text::printable(&error.root_cause().to_string()),
+        }
+    }
+}
+
+impl WasiView for CallState {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl ResourceLimiter for CallState {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory_bytes = self.memory_bytes.saturating_add(desired.saturating_sub(current));
+        if self.memory_bytes > self.services.limits.memory_bytes {
+            wasmtime::bail!("it went over its memory limit of {} MiB", self.services.limits.memory_bytes >> 20);
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+
+    fn tables(&self) -> usize {
+        100
+    }
+}

@@ -1,0 +1,13 @@
+//! Runs provider plugins within their grants and limits. This is the only crate that knows wasmtime.
+
+mod call;
+mod file;
+mod plugin;
+mod runtime;
+mod untrusted;
+mod v0_1;
+
+pub use call::Limits;
+pub use file::{FileError, PluginFile};
+pub use plugin::{Plugin, PluginOptions, Warn};
+pub use runtime::Runtime;

@@ -1,0 +1,156 @@
+//! A plugin, ready to be called.
+
+use std::sync::Arc;
+
+use aloft_access::{Failure, Gateway, GatewayOptions, Placeholder};
+use aloft_provider::manifest::Grant;
+use aloft_provider::{ErrorKind, ErrorScope, Pairs, ProviderError, ProviderResult, ThisMachine};
+use tokio::sync::OnceCell;
+use wasmtime::Store;
+use wasmtime::component::{Instance, InstancePre};
+
+use crate::call::{CallState, Services};
+use crate::untrusted::message;
+use crate::{Limits, PluginFile, Runtime};
+
+/// Receives a plugin's warnings for the user.
+pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub struct PluginOptions {
+    pub gateway: GatewayOptions,
+    /// Withheld unless the manifest asks for it.
+    pub this_machine: Option<Arc<dyn ThisMachine>>,
+    pub warn: Warn,
+    pub limits: Limits,
+}
+
+/// Implements [`aloft_provider::Provider`]. It is compiled when first called, and every call gets a
+/// fresh instance.
+pub struct Plugin {
+    pub(crate) file: Arc<PluginFile>,
+    pub(crate) services: Services,
+    runtime: Arc<Runtime>,
+    linked: OnceCell<Result<InstancePre<CallState>, String>>,
+}
+
+/// What a call is made with.
+pub(crate) struct Session<'a> {
+    pub store: &'a mut Store<CallState>,
+    pub linked: &'a InstancePre<CallState>,
+    pub instance: Instance,
+    pub settings: Pairs,
+}
+
+#[derive(Default)]
+pub(crate) struct CallOptions {
+    pub placeholders: Vec<Placeholder>,
+    /// The call must never be repeated blind, so `transient` is believed only if the host agrees.
+    pub buys: bool,
+    /// The call makes no request, so it must not wait for a credential.
+    pub offline: bool,
+}
+
+impl Plugin {
+    /// Fails if the manifest asks for something that no plugin may have.
+    pub fn new(runtime: Arc<Runtime>, file: PluginFile, options: PluginOptions) -> Result<Self, String> {
+        let services = Services {
+            trace: options.gateway.trace.clone(),
+            gateway: Arc::new(Gateway::new(&file.manifest, options.gateway)?),
+            this_machine: options.this_machine.filter(|_| file.manifest.grants.contains(&Grant::ThisMachine)),
+            warn: options.warn,
+            limits: options.limits,
+        };
+        Ok(Self { file: Arc::new(file), services, runtime, linked: OnceCell::new() })
+    }
+
+    pub fn file(&self) -> &PluginFile {
+        &self.file
+    }
+
+    pub(crate) async fn call<T>(
+        &self,
+        options: CallOptions,
+        run: impl AsyncFnOnce(Session<'_>) -> wasmtime::Result<ProviderResult<T>>,
+    ) -> ProviderResult<T> {
+        let linked = self.link().await?;
+        let settings = if options.offline {
+            Vec::new()
+        } else {
+            self.services.gateway.settings().await.map_err(|failure| self.refusal(failure))?
+        };
+        let mut store = Store::new(linked.engine(), CallState::new(self.services.clone(), options.placeholders));
+        store.limiter(|state| state);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|_| {
+            Ok(wasmtime::UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
+        let watchdog = store.data().watchdog();
+        let running = async {
+            let instance = linked.instantiate_async(&mut store).await?;
+            run(Session { store: &mut store, linked, instance, settings }).await
+        };
+        let outcome = tokio::select! {
+            outcome = running => outcome,
+            reason = watchdog => Err(wasmtime::Error::msg(reason)),
+        };
+        let state = store.data();
+        match outcome {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(mut error)) => {
+                let is_vague = matches!(error.kind, ErrorKind::Transient | ErrorKind::Other);
+                if options.buys && is_vague && state.may_have_changed {
+                    error.kind = ErrorKind::OutcomeUnknown;
+                }
+                Err(self.with_usual_hint(error, state.unreachable))
+            }
+            Err(cause) => {
+                let kind =
+                    if options.buys && state.may_have_changed { ErrorKind::OutcomeUnknown } else { ErrorKind::Other };
+                Err(ProviderError { kind, ..self.fault(&format!("was stopped: {}", state.explain(&cause))) })
+            }
+        }
+    }
+
+    /// An error that is the plugin's doing, not the cloud's.
+    pub(crate) fn fault(&self, what: &str) -> ProviderError {
+        let manifest = &self.file.manifest;
+        ProviderError::new(
+            ErrorKind::Other,
+            ErrorScope::Account,
+            format!("the {} plugin {}", manifest.name, message(what)),
+        )
+        .with_hint(format!("this is a fault in the plugin (version {}); report it to its authors", manifest.version))
+    }
+
+    pub(crate) fn refusal(&self, failure: Failure) -> ProviderError {
+        let kind = match failure {
+            Failure::Denied(_) => ErrorKind::Unsupported,
+            Failure::NoCredential(_) => ErrorKind::Auth,
+            Failure::NotSent(_) | Failure::NoAnswer(_) => ErrorKind::Transient,
+        };
+        self.with_usual_hint(ProviderError::new(kind, ErrorScope::Account, message(failure.message())), false)
+    }
+
+    fn with_usual_hint(&self, mut error: ProviderError, unreachable: bool) -> ProviderError {
+        if error.hint.is_none() && error.kind == ErrorKind::Auth && error.scope == ErrorScope::Account {
+            error.hint.clone_from(&self.file.manifest.setup);
+        }
+        if error.hint.is_none() && unreachable {
+            let variable = self.file.manifest.endpoint_variable();
+            error.hint = Some(format!("check your network and proxy, and {variable} if you set it; then try again"));
+        }
+        error
+    }
+
+    async fn link(&self) -> ProviderResult<&InstancePre<CallState>> {
+        let compile = || async {
+            let (runtime, file) = (self.runtime.clone(), self.file.clone());
+            tokio::task::spawn_blocking(move || runtime.link(&file)).await.map_err(|cause| cause.to_string())?
+        };
+        self.linked
+            .get_or_init(compile)
+            .await
+            .as_ref()
+            .map_err(|cause| self.fault(&format!("cannot be loaded: {cause}")))
+    }
+}

@@ -1,0 +1,197 @@
+//! What the host can ask of a plugin.
+
+use aloft_access::Placeholder;
+use aloft_provider::manifest::EndMeans;
+use aloft_provider::{
+    Account, Batch, EndAction, Endpoint, ErrorKind, ErrorScope, Listing, Machine, MachineRef, Manifest, NodeAuthority,
+    Order, PortChange, PortSet, PriceTable, Progress, Provider, ProviderError, ProviderResult, Query, RequestTemplate,
+    SideResource,
+};
+use async_trait::async_trait;
+
+use super::bindings::aloft::provider::types::Context;
+use super::bindings::exports::aloft::provider::{catalog, ports, power, provision, self_end};
+use super::convert::{self, all};
+use crate::Plugin;
+use crate::plugin::{CallOptions, Session};
+use crate::untrusted::{is_address, message, vet};
+
+/// Calls one exported function. Interfaces are looked up one by one, so optional ones may be absent.
+macro_rules! call {
+    ($plugin:expr, $options:expr, $interface:ident, |$guest:ident, $store:ident, $context:ident| $call:expr) => {
+        $plugin.call($options, async |session: Session<'_>| {
+            let Ok(indices) = $interface::GuestIndices::new(session.linked) else {
+                let lacks = concat!("the plugin has no `", stringify!($interface), "` interface");
+                return Ok(Err(ProviderError::new(ErrorKind::Unsupported, ErrorScope::Account, lacks)));
+            };
+            let $guest = indices.load(&mut *session.store, &session.instance)?;
+            let ($store, $context) = (session.store, &Context { settings: session.settings, extras: Vec::new() });
+            Ok($call.await?.map_err(ProviderError::from))
+        })
+        .await
+    };
+    ($plugin:expr, $interface:ident.$function:ident($($argument:expr),*)) => {
+        call!($plugin, CallOptions::default(), $interface, |guest, store, context| guest.$function(store, context $(, $argument)*))
+    };
+}
+
+impl Plugin {
+    fn checked(&self, listing: catalog::Listing) -> ProviderResult<Listing> {
+        let listing = Listing::from(listing);
+        listing.check().map(|()| listing).map_err(|cause| self.fault(&format!("gave a catalog in which {cause}")))
+    }
+}
+
+/// The order as the plugin sees it, and the secrets that it does not.
+fn disguise(order: &Order) -> (provision::Order, Vec<Placeholder>) {
+    let placeholder = order.registry_login.as_ref().map(|login| Placeholder {
+        text: format!("aloftsecret{}", uuid::Uuid::new_v4().simple()),
+        secret: login.password.clone(),
+    });
+    (
+        convert::order(order, placeholder.as_ref().map_or("", |placeholder| &placeholder.text)),
+        placeholder.into_iter().collect(),
+    )
+}
+
+#[async_trait]
+impl Provider for Plugin {
+    fn manifest(&self) -> &Manifest {
+        &self.file.manifest
+    }
+
+    fn price_table(&self) -> Option<PriceTable> {
+        self.file
+            .price_table()?
+            .inspect_err(|cause| (self.services.warn)(&format!("its list prices are not valid: {}", message(cause))))
+            .ok()
+    }
+
+    fn has_credentials(&self) -> bool {
+        self.services.gateway.has_credential()
+    }
+
+    async fn fetch_catalog(&self) -> ProviderResult<Listing> {
+        self.checked(call!(self, catalog.call_fetch())?)
+    }
+
+    async fn parse_catalog(&self, csv: &[u8], companions: &[(String, Vec<u8>)]) -> ProviderResult<Listing> {
+        let files: Vec<_> = companions.iter().cloned().map(|(name, content)| catalog::File { name, content }).collect();
+        let options = CallOptions { offline: true, ..CallOptions::default() };
+        self.checked(call!(self, options, catalog, |guest, store, _context| guest.call_parse(store, csv, &files))?)
+    }
+
+    async fn identify(&self, region: Option<&str>) -> ProviderResult<Account> {
+        let account = call!(self, provision.call_identify(region))?;
+        let id = account.id.as_deref().map(message).or_else(|| self.services.gateway.fingerprint());
+        Ok(Account { id: id.unwrap_or_default(), description: account.description.as_deref().map(message) })
+    }
+
+    async fn regions(&self) -> ProviderResult<Vec<String>> {
+        Ok(call!(self, provision.call_regions())?.iter().map(|region| message(region)).collect())
+    }
+
+    async fn prepare(&self, order: &Order, state: Option<&str>) -> ProviderResult<Progress<Vec<SideResource>>> {
+        let (order, placeholders) = disguise(order);
+        let options = CallOptions { placeholders, ..CallOptions::default() };
+        Ok(
+            match call!(self, options, provision, |guest, store, context| guest
+                .call_prepare(store, context, &order, state))?
+            {
+                provision::Preparation::Done(made) => Progress::Done(all(made)),
+                provision::Preparation::Pending(pending) => Progress::Pending(pending.into()),
+            },
+        )
+    }
+
+    async fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> ProviderResult<Progress<Vec<String>>> {
+        let ((order, placeholders), batch) = (disguise(order), batch.into());
+        let options = CallOptions { placeholders, buys: true, offline: false };
+        Ok(
+            match call!(self, options, provision, |guest, store, context| guest
+                .call_create(store, context, &order, &batch, state))?
+            {
+                provision::Creation::Done(ids) => Progress::Done(ids.iter().map(|id| message(id)).collect()),
+                provision::Creation::Pending(pending) => Progress::Pending(pending.into()),
+            },
+        )
+    }
+
+    async fn machines(&self, query: &Query) -> ProviderResult<Vec<Machine>> {
+        let machines = call!(self, provision.call_machines(&query.into()))?;
+        Ok(machines.into_iter().map(|machine| vet(machine.into(), self.manifest())).collect())
+    }
+
+    async fn terminate(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, provision.call_terminate(&machine.into(), state)).map(Into::into)
+    }
+
+    async fn side_resources(&self, query: &Query) -> ProviderResult<Vec<SideResource>> {
+        call!(self, provision.call_side_resources(&query.into())).map(all)
+    }
+
+    async fn delete_side_resource(&self, target: &SideResource, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, provision.call_delete_side_resource(&target.into(), state)).map(Into::into)
+    }
+
+    async fn open_ports(&self, change: &PortChange, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, ports.call_open(&change.into(), state)).map(Into::into)
+    }
+
+    async fn close_ports(&self, change: &PortChange, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, ports.call_close(&change.into(), state)).map(Into::into)
+    }
+
+    async fn endpoints(&self, machine: &Machine, wanted: &PortSet) -> ProviderResult<Vec<Endpoint>> {
+        let found = call!(self, ports.call_endpoints(&machine.into(), &convert::ranges(wanted)))?;
+        if let Some(bad) = found.iter().find(|endpoint| !is_address(&endpoint.public_host)) {
+            return Err(self.fault(&format!("gave `{}`, which is not an address", bad.public_host)));
+        }
+        let endpoint = |found: ports::Endpoint| Endpoint {
+            port: found.port,
+            public_host: found.public_host,
+            public_port: found.public_port,
+        };
+        Ok(found.into_iter().filter(|found| wanted.contains(found.port)).map(endpoint).collect())
+    }
+
+    async fn stop(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, power.call_stop(&machine.into(), state)).map(Into::into)
+    }
+
+    async fn start(&self, machine: &MachineRef, state: Option<&str>) -> ProviderResult<Progress> {
+        call!(self, power.call_start(&machine.into(), state)).map(Into::into)
+    }
+
+    async fn arm(
+        &self,
+        machine: &MachineRef,
+        action: EndAction,
+        state: Option<&str>,
+    ) -> ProviderResult<Progress<Vec<RequestTemplate>>> {
+        let action = match action {
+            EndAction::Stop => self_end::Action::Stop,
+            EndAction::Terminate => self_end::Action::Terminate,
+        };
+        let admit = |self_end::RequestTemplate { method, url, headers, body }| {
+            let url =
+                self.services.gateway.url_for_node(&method, &url, &headers).map_err(|failure| self.refusal(failure))?;
+            Ok(RequestTemplate { method, url, headers, body })
+        };
+        Ok(match call!(self, self_end.call_arm(&machine.into(), action, state))? {
+            self_end::Arming::Ready(templates) => {
+                Progress::Done(templates.into_iter().map(admit).collect::<ProviderResult<_>>()?)
+            }
+            self_end::Arming::Pending(pending) => Progress::Pending(pending.into()),
+        })
+    }
+
+    fn node_authority(&self, means: EndMeans) -> ProviderResult<Option<NodeAuthority>> {
+        match self.services.gateway.node_authority(means) {
+            None if means != EndMeans::PowerOff => {
+                Err(self.fault("declares a way for nodes to end that its credential cannot serve"))
+            }
+            authority => Ok(authority),
+        }
+    }
+}

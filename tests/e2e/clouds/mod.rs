@@ -1,0 +1,1 @@
+//! Each cloud's plugin against its simulation.

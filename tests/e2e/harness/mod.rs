@@ -1,0 +1,10 @@
+//! Ways to drive the product from a test.
+
+pub mod plugin;
+
+use std::path::{Path, PathBuf};
+
+/// Compiled plugins, shared by all tests.
+pub fn compile_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")
+}

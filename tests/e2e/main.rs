@@ -1,0 +1,4 @@
+//! Tests of the whole product. They share one binary, since each one that links wasmtime is costly.
+
+mod clouds;
+mod harness;
