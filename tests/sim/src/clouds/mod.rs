@@ -1,0 +1,23 @@
+//! One simulation for each bundled cloud.
+
+use crate::{Clock, Cloud, Machines, Sim};
+
+pub fn all() -> Vec<Simulated> {
+    vec![]
+}
+
+/// A simulated cloud of any type.
+#[derive(Clone, Copy)]
+pub struct Simulated {
+    pub name: &'static str,
+    /// The least with which its machines can be reached by ssh.
+    pub reachable_with: Machines,
+    /// As [`Sim::start`].
+    pub start: fn(Clock, Machines) -> Option<Sim>,
+}
+
+impl Simulated {
+    pub fn of<C: Cloud>(name: &'static str, reachable_with: Machines) -> Self {
+        Self { name, reachable_with, start: |clock, machines| Sim::<C>::start(clock, machines).map(Sim::erase) }
+    }
+}

@@ -1,0 +1,5 @@
+//! Tests of the simulations themselves, by plain HTTP and ssh.
+
+mod machines;
+mod plain;
+mod serving;
