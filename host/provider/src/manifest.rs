@@ -240,10 +240,7 @@ impl Manifest {
                 text::printable(bad)
             ));
         }
-        // TOML admits a control code only as an escape, so the parsed values are what must be checked.
-        if toml::from_str::<toml::Value>(source).is_ok_and(|value| has_control_code(&value)) {
-            return Err("it holds a control code".into());
-        }
+        refuse_control_codes(source)?;
         Ok(manifest)
     }
 
@@ -259,6 +256,14 @@ impl Manifest {
     pub fn is_called(&self, name: &str) -> bool {
         self.aliases.iter().chain([&self.name]).any(|known| known.eq_ignore_ascii_case(name))
     }
+}
+
+/// TOML admits a control code only as an escape, so the parsed values are what must be checked.
+pub(crate) fn refuse_control_codes(source: &str) -> Result<(), String> {
+    if toml::from_str::<toml::Value>(source).is_ok_and(|value| has_control_code(&value)) {
+        return Err("it holds a control code".into());
+    }
+    Ok(())
 }
 
 fn has_control_code(value: &toml::Value) -> bool {

@@ -38,6 +38,7 @@ struct Entry {
 
 impl PriceTable {
     pub fn parse(text: &str) -> Result<Self, String> {
+        crate::manifest::refuse_control_codes(text)?;
         toml::from_str(text).map_err(|cause| cause.message().to_owned())
     }
 
