@@ -15,6 +15,8 @@ use crate::scrub::{scrub, scrub_text};
 use crate::{Endpoint, Environment, Placeholder};
 
 const MAX_REQUEST_BYTES: usize = 4 << 20;
+const MAX_URL_BYTES: usize = 32 << 10;
+const MAX_TRACE_CHARS: usize = 1000;
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// Tells a server behind an endpoint which host the request was meant for.
 const INTENDED_HOST: &str = "x-aloft-origin";
@@ -134,11 +136,12 @@ impl Gateway {
     }
 
     pub async fn send(&self, request: Request, placeholders: &[Placeholder]) -> Result<Response, Failure> {
-        let line = text::printable(&format!("{} {}", request.method, request.url));
+        let brief = |text: &str| text::printable(&text.chars().take(MAX_TRACE_CHARS).collect::<String>());
+        let line = format!("{} {}", brief(&request.method), brief(&request.url));
         let result = self.exchange(request, placeholders).await;
         match &result {
             Ok(response) => (self.trace)(&format!("{line} -> {}", response.status)),
-            Err(failure) => (self.trace)(&format!("{line} -> {}", failure.message())),
+            Err(failure) => (self.trace)(&format!("{line} -> {}", brief(failure.message()))),
         }
         result
     }
@@ -177,6 +180,9 @@ impl Gateway {
 
     /// The parsed URL, and whether it gets the credential.
     fn admit(&self, url: &str) -> Result<(Url, bool), Failure> {
+        if url.len() > MAX_URL_BYTES {
+            return Err(Failure::Denied(format!("a URL may not be over {} KiB", MAX_URL_BYTES >> 10)));
+        }
         let parsed = Url::parse(url).ok().filter(|url| !has_login(url));
         let parsed = parsed.ok_or_else(|| Failure::Denied(format!("`{}` is not a plain URL", text::printable(url))))?;
         if let Some(origin) = self.origins.iter().find(|origin| origin.admits(&parsed)) {
@@ -201,7 +207,8 @@ impl Gateway {
     ) -> Result<reqwest::Request, Failure> {
         let denied =
             |what: &str, text: &str| Failure::Denied(format!("the {what} `{}` is not allowed", text::printable(text)));
-        if request.body.len() > MAX_REQUEST_BYTES {
+        let header_bytes: usize = request.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        if header_bytes + request.body.len() > MAX_REQUEST_BYTES {
             return Err(Failure::Denied(format!("a request may not be over {} MiB", MAX_REQUEST_BYTES >> 20)));
         }
         let methods = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];

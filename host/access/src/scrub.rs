@@ -22,7 +22,7 @@ impl Placeholder {
         let value = if content_type.contains("json") {
             json_escaped(secret)
         } else if content_type.contains("x-www-form-urlencoded") {
-            utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string()
+            percent_encoded(secret)
         } else {
             secret.to_owned()
         };
@@ -39,11 +39,14 @@ pub fn scrub(mut bytes: Vec<u8>, secrets: &[SecretString]) -> Vec<u8> {
             json_escaped(secret),
             secret.replace('/', "\\/"),
             form,
+            percent_encoded(secret),
             STANDARD_NO_PAD.encode(secret),
         ];
-        forms.dedup();
+        forms.extend((0..3).map(|offset| within_base64(secret, offset)));
         for form in forms {
-            bytes = replace(&bytes, form.as_bytes(), REDACTED);
+            if memchr::memmem::find(&bytes, form.as_bytes()).is_some() {
+                bytes = replace(&bytes, form.as_bytes(), REDACTED);
+            }
         }
     }
     bytes
@@ -51,6 +54,16 @@ pub fn scrub(mut bytes: Vec<u8>, secrets: &[SecretString]) -> Vec<u8> {
 
 pub fn scrub_text(text: String, secrets: &[SecretString]) -> String {
     String::from_utf8_lossy(&scrub(text.into_bytes(), secrets)).into_owned()
+}
+
+/// The characters that the secret alone decides, when it is encoded with `offset` bytes before it.
+fn within_base64(secret: &str, offset: usize) -> String {
+    let encoded = STANDARD_NO_PAD.encode(" ".repeat(offset) + secret);
+    encoded[(offset * 4).div_ceil(3)..(offset + secret.len()) * 4 / 3].to_owned()
+}
+
+fn percent_encoded(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 fn json_escaped(text: &str) -> String {
@@ -81,6 +94,14 @@ mod tests {
             scrub_text(echoed.into(), &[r#"se"cret/key"#.into()]),
             "[redacted] [redacted] [redacted] [redacted]="
         );
+    }
+
+    #[test]
+    fn a_secret_is_found_inside_longer_base64() {
+        for before in ["", "Bearer ", "user:"] {
+            let echoed = STANDARD_NO_PAD.encode(format!("{before}secret-key~rest"));
+            assert!(scrub_text(echoed, &["secret-key".into()]).contains("[redacted]"), "{before}");
+        }
     }
 
     #[test]

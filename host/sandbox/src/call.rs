@@ -52,6 +52,16 @@ pub(crate) struct Services {
     pub limits: Limits,
 }
 
+/// What became of a request to change something, as far as the host can tell.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Change {
+    /// Never sent, or plainly turned down.
+    NotMade,
+    /// Only the plugin can tell whether this was a refusal: some clouds throttle with a 503.
+    ServerError,
+    AcceptedOrUnanswered,
+}
+
 pub(crate) struct CallState {
     services: Services,
     placeholders: Vec<Placeholder>,
@@ -62,8 +72,8 @@ pub(crate) struct CallState {
     requests: u32,
     log_lines: u32,
     waiting_for_host: Arc<AtomicBool>,
-    /// The cloud did not plainly turn down a request that changes something.
-    pub may_have_changed: bool,
+    /// The furthest that any request to change something got.
+    pub change: Change,
     /// The last request could not be sent at all.
     pub unreachable: bool,
 }
@@ -91,7 +101,7 @@ impl CallState {
             requests: 0,
             log_lines: 0,
             waiting_for_host: Arc::default(),
-            may_have_changed: false,
+            change: Change::NotMade,
             unreachable: false,
         }
     }
@@ -102,16 +112,20 @@ impl CallState {
         if self.requests > self.services.limits.requests {
             wasmtime::bail!("it made more than {} requests in one call", self.services.limits.requests);
         }
-        let changed_before = self.may_have_changed;
-        self.may_have_changed |= changes;
+        let before = self.change;
+        if changes {
+            self.change = Change::AcceptedOrUnanswered;
+        }
         self.waiting_for_host.store(true, Ordering::Relaxed);
         let result = self.services.gateway.send(request, &self.placeholders).await;
         self.waiting_for_host.store(false, Ordering::Relaxed);
-        let turned_down = match &result {
-            Ok(response) => (400..500).contains(&response.status) && response.status != 408,
-            Err(failure) => !matches!(failure, Failure::NoAnswer(_)),
-        };
-        self.may_have_changed = changed_before || (changes && !turned_down);
+        if changes {
+            self.change = before.max(match result.as_ref().map(|response| response.status) {
+                Ok(408 | 500..) => Change::ServerError,
+                Ok(..400) | Err(Failure::NoAnswer(_)) => Change::AcceptedOrUnanswered,
+                Ok(_) | Err(_) => Change::NotMade,
+            });
+        }
         self.unreachable = matches!(result, Err(Failure::NotSent(_)));
         Ok(result)
     }
@@ -122,7 +136,9 @@ impl CallState {
         action: impl FnOnce(&dyn ThisMachine) -> Result<T, String> + Send + 'static,
     ) -> Result<T, String> {
         let machine = self.services.this_machine.clone().ok_or("the plugin has no `this_machine` grant")?;
-        self.may_have_changed |= changes;
+        if changes {
+            self.change = Change::AcceptedOrUnanswered;
+        }
         self.waiting_for_host.store(true, Ordering::Relaxed);
         let result = tokio::task::spawn_blocking(move || action(&*machine)).await;
         self.waiting_for_host.store(false, Ordering::Relaxed);
@@ -163,6 +179,9 @@ impl CallState {
             printed.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("note: run with")).collect();
         match error.downcast_ref::<Trap>() {
             Some(Trap::StackOverflow) => "it overflowed its stack".into(),
+            Some(_) if printed.len() >= MAX_OUTPUT_BYTES => {
+                format!("it printed more than {} KiB", MAX_OUTPUT_BYTES >> 10)
+            }
             Some(_) if !said.is_empty() => {
                 format!("it crashed: {}", message(&said[said.len().saturating_sub(2)..].join(" ")))
             }

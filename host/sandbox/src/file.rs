@@ -74,6 +74,9 @@ impl PluginFile {
             _ => {}
         }
         let found = scan(&bytes).map_err(|cause| FileError::Damaged(text::printable(cause.message())))?;
+        if found.needs_bytes > bytes.len() {
+            return Err(FileError::Damaged("it ends inside a module".into()));
+        }
         match found.contract {
             None => return Err(FileError::NotPlugin),
             Some(version) if !version.starts_with(CONTRACT_LINE) => return Err(FileError::OtherContract(version)),
@@ -104,6 +107,8 @@ struct Found {
     manifest: Option<Range<usize>>,
     prices: Option<Range<usize>>,
     contract: Option<String>,
+    /// Where the last module claims to end. The parser takes an early end of the file for the module's own.
+    needs_bytes: usize,
 }
 
 /// Looks through the component and the modules inside it, where a compiler puts custom sections.
@@ -121,7 +126,11 @@ fn scan(bytes: &[u8]) -> wasmparser::Result<Found> {
                 parser.skip_section();
                 at += size as usize;
             }
-            Payload::ModuleSection { parser, .. } | Payload::ComponentSection { parser, .. } => parsers.push(parser),
+            Payload::ModuleSection { parser, unchecked_range }
+            | Payload::ComponentSection { parser, unchecked_range } => {
+                found.needs_bytes = found.needs_bytes.max(unchecked_range.end);
+                parsers.push(parser);
+            }
             Payload::End(_) => drop(parsers.pop()),
             Payload::CustomSection(section) => {
                 let range = at - section.data().len()..at;

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 
-use crate::call::{CallState, Services};
+use crate::call::{CallState, Change, Services};
 use crate::untrusted::message;
 use crate::{Limits, PluginFile, Runtime};
 
@@ -44,7 +44,7 @@ pub(crate) struct Session<'a> {
 #[derive(Default)]
 pub(crate) struct CallOptions {
     pub placeholders: Vec<Placeholder>,
-    /// The call must never be repeated blind, so `transient` is believed only if the host agrees.
+    /// The call must never be repeated blind, so an error that invites a retry is believed only if the host agrees.
     pub buys: bool,
     /// The call makes no request, so it must not wait for a credential.
     pub offline: bool,
@@ -97,15 +97,19 @@ impl Plugin {
         match outcome {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(mut error)) => {
-                let is_vague = matches!(error.kind, ErrorKind::Transient | ErrorKind::Other);
-                if options.buys && is_vague && state.may_have_changed {
+                let may_have_bought = match error.kind {
+                    ErrorKind::Transient | ErrorKind::Other => state.change != Change::NotMade,
+                    ErrorKind::RateLimited => state.change == Change::AcceptedOrUnanswered,
+                    _ => false,
+                };
+                if options.buys && may_have_bought {
                     error.kind = ErrorKind::OutcomeUnknown;
                 }
                 Err(self.with_usual_hint(error, state.unreachable))
             }
             Err(cause) => {
-                let kind =
-                    if options.buys && state.may_have_changed { ErrorKind::OutcomeUnknown } else { ErrorKind::Other };
+                let may_have_bought = options.buys && state.change != Change::NotMade;
+                let kind = if may_have_bought { ErrorKind::OutcomeUnknown } else { ErrorKind::Other };
                 Err(ProviderError { kind, ..self.fault(&format!("was stopped: {}", state.explain(&cause))) })
             }
         }
