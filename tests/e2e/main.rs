@@ -2,3 +2,4 @@
 
 mod clouds;
 mod harness;
+mod sandbox;

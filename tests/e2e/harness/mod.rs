@@ -1,5 +1,6 @@
 //! Ways to drive the product from a test.
 
+pub mod guests;
 pub mod plugin;
 
 use std::path::{Path, PathBuf};

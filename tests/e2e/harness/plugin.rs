@@ -6,7 +6,7 @@ use aloft_access::{Endpoint, Environment, GatewayOptions};
 use aloft_provider::{Marks, Order, Progress, ProviderResult, Query, Site, SystemClock};
 use aloft_sandbox::{Limits, Plugin, PluginFile, PluginOptions, Runtime};
 
-static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| Arc::new(Runtime::new(super::compile_cache())));
+pub static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| Arc::new(Runtime::new(super::compile_cache())));
 
 /// A bundled plugin that sees only `variables`, which give its credentials and endpoint. It is not paced.
 pub fn bundled(name: &str, variables: impl IntoIterator<Item = (String, String)>) -> Plugin {
