@@ -1,9 +1,14 @@
 //! One simulation for each bundled cloud.
 
+pub mod runpod;
+
 use crate::{Clock, Cloud, Machines, Sim};
 
 pub fn all() -> Vec<Simulated> {
-    vec![]
+    vec![
+        Simulated::of::<runpod::RunPod>("runpod", Machines::Loopback),
+        // One line for each cloud.
+    ]
 }
 
 /// A simulated cloud of any type.

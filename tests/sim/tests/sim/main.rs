@@ -2,4 +2,5 @@
 
 mod machines;
 mod plain;
+mod runpod;
 mod serving;
