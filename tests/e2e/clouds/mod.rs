@@ -1,1 +1,3 @@
 //! Each cloud's plugin against its simulation.
+
+mod runpod;

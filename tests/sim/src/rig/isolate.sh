@@ -20,10 +20,7 @@ mount --bind "$folder" "root$folder"
 mount --bind home "root$home"
 cp -R files/. root/
 
-{
-    echo "$login:*:0:0::$home:/bin/bash"
-    grep -v "^$login:" /etc/passwd
-} >root/etc/passwd
-{ grep -v "^$login:" /etc/shadow || true; } >root/etc/shadow
+sed -e "1i $login:x:0:0::$home:/bin/bash" -e "/^$login:/d" /etc/passwd >root/etc/passwd
+sed -e "1i $login:*:19000::::::" -e "/^$login:/d" /etc/shadow >root/etc/shadow
 echo "127.0.0.1 localhost $(cat /proc/sys/kernel/hostname)" >root/etc/hosts
 HOME=$home exec chroot root "$@"

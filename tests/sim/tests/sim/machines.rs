@@ -17,7 +17,7 @@ impl Rig {
     }
 
     fn boot(&self, id: &str, guest: Guest) -> Access {
-        let guest = Guest { login: "ubuntu".into(), authorized_keys: vec![self.key.public()], ..guest };
+        let guest = Guest { authorized_keys: vec![self.key.public()], ..guest };
         self.sim
             .cloud()
             .world_mut()
@@ -102,7 +102,8 @@ fn life_of_a_firewalled_machine() {
 fn a_firewall_admits_the_listed_ports_and_private_neighbours() {
     let Some(rig) = Rig::new(Machines::Firewalled) else { return };
     let files = vec![("/etc/only-on-a".into(), "a".into())];
-    let (a, b) = (rig.boot("a", Guest { files, ..Guest::default() }), rig.boot("b", Guest::default()));
+    let (a, b) =
+        (rig.boot("a", Guest { login: "ubuntu".into(), files, ..Guest::default() }), rig.boot("b", Guest::default()));
     assert_eq!(rig.run(&a, "echo $(whoami) $PWD $(cat /etc/only-on-a)"), "ubuntu /home/ubuntu a");
     assert!(!std::path::Path::new("/etc/only-on-a").exists());
 

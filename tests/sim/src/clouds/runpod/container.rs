@@ -7,9 +7,13 @@ use serde_json::Value;
 use super::problem;
 use crate::{Firewall, Guest, Init, Machines, Reply};
 
-/// Makes the machine look like an image with no sshd, and with an `apt-get` that can install one.
-const BARE_IMAGE: &str =
-    r#"mv /usr/sbin/sshd /usr/sbin/sshd.packaged && rm -f /etc/ssh/ssh_host_* && rmdir /run/sshd && exec "$@""#;
+/// Makes the machine look like an image with no sshd and a locked root. Its `apt-get` can install sshd.
+const BARE_IMAGE: &str = r#"set -e
+mv /usr/sbin/sshd /usr/sbin/sshd.packaged
+rm -rf /etc/ssh/ssh_host_* /run/sshd
+sed -i 's/^root:[*]/root:!/' /etc/shadow
+exec "$@"
+"#;
 const APT_GET: &str = r#"#!/bin/sh
 case " $* " in
 *" update "*) : >/run/apt-updated ;;
