@@ -34,7 +34,7 @@ async fn a_pod_is_bought_stopped_started_and_given_back() {
     };
     let published = || rig.sim.cloud().world().machines()[1].access.as_ref().unwrap().published[&8001].to_string();
     let before = published();
-    assert_eq!(endpoints(&pod).await, [before.clone()]);
+    assert_eq!(endpoints(&pod).await, [before.as_str()]);
 
     let reference = pod.reference();
     for _ in 0..2 {
