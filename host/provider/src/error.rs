@@ -58,11 +58,13 @@ pub struct ProviderError {
     pub message: String,
     pub hint: Option<String>,
     pub retry_after: Option<Duration>,
+    /// Seen by the host: before it failed, the call sent a change that the cloud did not turn down.
+    pub may_have_changed: bool,
 }
 
 impl ProviderError {
     pub fn new(kind: ErrorKind, scope: ErrorScope, message: impl Into<String>) -> Self {
-        Self { kind, scope, message: message.into(), hint: None, retry_after: None }
+        Self { kind, scope, message: message.into(), hint: None, retry_after: None, may_have_changed: false }
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {

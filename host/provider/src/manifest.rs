@@ -140,6 +140,8 @@ pub struct PlanningRules {
     pub default_memory_per_vcpu: Option<f64>,
     /// Whether each zone is a candidate of its own for on-demand machines, as it is for spot.
     pub prices_by_zone: bool,
+    /// Lower-case beginnings of the names of accelerators that no other cloud sells.
+    pub own_accelerators: Vec<String>,
     /// URL schemes of buckets on this cloud.
     pub storage_schemes: Vec<String>,
     /// The fee for sending data elsewhere, in rising order of `from_gb`.
@@ -239,6 +241,9 @@ impl Manifest {
                 "the name `{}` is not up to 32 lower-case letters, digits and hyphens",
                 text::printable(bad)
             ));
+        }
+        if manifest.catalog.companions.iter().any(|name| name.starts_with('.') || name.contains(['/', '\\'])) {
+            return Err("a companion of its catalog is not a plain file name".into());
         }
         refuse_control_codes(source)?;
         Ok(manifest)

@@ -72,3 +72,12 @@ pub struct Batch {
     pub idempotency_token: String,
     pub side_resources: Vec<SideResource>,
 }
+
+impl fmt::Display for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Machine(id) => f.write_str(id),
+            Self::Docker(name) => write!(f, "docker:{name}"),
+        }
+    }
+}

@@ -49,6 +49,20 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A length of time in its largest unit: `5 minutes`.
+pub fn span(ms: i64) -> String {
+    let seconds = ms.max(0) as usize / 1000;
+    let (size, unit) = [(86_400, "day"), (3600, "hour"), (60, "minute")]
+        .into_iter()
+        .find(|(size, _)| seconds >= *size)
+        .unwrap_or((1, "second"));
+    count(seconds / size, unit)
+}
+
+pub fn ago(ms: i64) -> String {
+    if ms < 1000 { "just now".into() } else { format!("{} ago", span(ms)) }
+}
+
 /// Text from a file as people save it: UTF-8 or UTF-16, with or without a byte-order mark, and with
 /// any line ending.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {

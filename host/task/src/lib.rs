@@ -1,0 +1,30 @@
+//! Task files and config, read into typed values. Nothing here touches a file or the network.
+
+mod accelerators;
+mod amount;
+mod clouds;
+mod config;
+mod error;
+mod file;
+mod mounts;
+mod node;
+mod resources;
+mod sections;
+mod shape;
+mod task;
+mod variables;
+mod yaml;
+
+pub use accelerators::{AcceleratorChoice, AcceleratorRequest};
+pub use amount::{Amount, Memory};
+pub use clouds::{Clouds, InstalledCloud};
+pub use config::{Config, Layer, ProviderConfig};
+pub use error::{Location, TaskError};
+pub use file::{Execution, Overrides, Reader, TaskFile};
+pub use mounts::{Mount, MountSource, Workdir};
+pub use resources::{Autostop, Choices, ImageChoice, Resources, WaitFor};
+pub use task::{Task, Transfer};
+pub use variables::parse_env_file;
+pub use yaml::MAX_FILE_BYTES;
+
+type Result<T> = std::result::Result<T, TaskError>;

@@ -1,0 +1,414 @@
+//! `resources`: what each node needs, and the alternatives.
+
+use std::collections::BTreeMap;
+
+use aloft_provider::{Image, PortSet};
+use serde::{Deserialize, Serialize};
+
+use crate::accelerators::{AcceleratorRequest, Accelerators};
+use crate::amount::{self, Amount, Memory};
+use crate::node::{Fields, Node, Value};
+use crate::{Clouds, Result, sections};
+
+pub(crate) const KEYS: &[&str] = &[
+    "infra",
+    "cloud",
+    "region",
+    "zone",
+    "accelerators",
+    "gpus",
+    "accelerator_args",
+    "cpus",
+    "memory",
+    "instance_type",
+    "use_spot",
+    "max_hourly_cost",
+    "disk_size",
+    "disk_tier",
+    "local_disk",
+    "network_tier",
+    "image_id",
+    "ports",
+    "labels",
+    "autostop",
+    "job_recovery",
+    "spot_recovery",
+    "priority",
+    "priority_class",
+    "volumes",
+    "ephemeral_storage",
+    "any_of",
+    "ordered",
+];
+const MOST_ALTERNATIVES: usize = 1000;
+
+/// One acceptable kind of node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Resources {
+    pub cloud: Option<String>,
+    pub region: Option<String>,
+    pub zone: Option<String>,
+    pub instance_type: Option<String>,
+    pub accelerators: Option<AcceleratorRequest>,
+    pub accelerator_args: BTreeMap<String, String>,
+    pub cpus: Option<Amount>,
+    pub memory: Option<Memory>,
+    pub use_spot: Option<bool>,
+    pub max_hourly_cost: Option<f64>,
+    /// In GiB.
+    pub disk_size: Option<u32>,
+    pub disk_tier: Option<&'static str>,
+    /// In GiB.
+    pub local_disk: Option<Amount>,
+    pub network_tier: Option<&'static str>,
+    pub image_id: ImageChoice,
+    pub ports: PortSet,
+    pub labels: BTreeMap<String, String>,
+    /// `Some(None)` where autostop is switched off in so many words.
+    pub autostop: Option<Option<Autostop>>,
+    pub job_recovery: Option<serde_json::Value>,
+    pub priority: Option<i64>,
+    pub priority_class: Option<String>,
+    pub volumes: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Choices {
+    /// Never empty.
+    pub alternatives: Vec<Resources>,
+    /// Whether earlier alternatives win whatever the price.
+    pub ordered: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ImageChoice {
+    pub everywhere: Option<Image>,
+    /// If not empty, only these regions will do.
+    pub by_region: BTreeMap<String, Image>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Autostop {
+    pub idle_minutes: u32,
+    pub down: bool,
+    pub wait_for: WaitFor,
+    /// Bash that runs on the head node first.
+    pub hook: Option<String>,
+    pub hook_timeout_seconds: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitFor {
+    #[default]
+    JobsAndSsh,
+    Jobs,
+    None,
+}
+
+impl Resources {
+    pub const DEFAULT_DISK_GIB: u32 = 256;
+
+    pub fn is_spot(&self) -> bool {
+        self.use_spot == Some(true)
+    }
+}
+
+impl ImageChoice {
+    pub fn in_region(&self, region: &str) -> Option<&Image> {
+        self.by_region
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(region))
+            .map(|(_, image)| image)
+            .or(self.everywhere.as_ref())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Image> {
+        self.everywhere.iter().chain(self.by_region.values())
+    }
+
+    fn read(node: &Node, field: &str) -> Result<Self> {
+        let image = |node: &Node, is_docker: bool| {
+            let text = node.text(field)?;
+            let docker = text.strip_prefix("docker:").or(is_docker.then_some(&text));
+            match docker.unwrap_or(&text).trim() {
+                name if name.is_empty() || name.starts_with('-') => {
+                    Err(node.expected(field, "docker:IMAGE, or a cloud's id for an image"))
+                }
+                name if docker.is_some() => Ok(Image::Docker(name.to_owned())),
+                name => Ok(Image::Machine(name.to_owned())),
+            }
+        };
+        let Value::Map(entries) = &node.value else {
+            return Ok(Self { everywhere: Some(image(node, false)?), ..Self::default() });
+        };
+        let mut choice = Self::default();
+        for (key, value) in entries {
+            match key.scalar(field)? {
+                "docker" => choice.everywhere = Some(image(value, true)?),
+                region => drop(choice.by_region.insert(region.to_owned(), image(value, false)?)),
+            }
+        }
+        Ok(choice)
+    }
+}
+
+impl Autostop {
+    pub fn after(idle_minutes: u32) -> Self {
+        Self { idle_minutes, down: false, wait_for: WaitFor::default(), hook: None, hook_timeout_seconds: 3600 }
+    }
+
+    fn read(node: &Node, field: &str) -> Result<Option<Self>> {
+        if let Some(enabled) = node.as_flag() {
+            return Ok(enabled.then(|| Self::after(0)));
+        }
+        if !node.is_map() {
+            return Ok(Some(Self::after(amount::minutes(node, field)?)));
+        }
+        let fields = node.fields("`autostop`", &["idle_minutes", "down", "wait_for", "hook", "hook_timeout"])?;
+        let usual = Self::after(fields.read("idle_minutes", amount::minutes)?.unwrap_or(0));
+        let timeout = fields.read("hook_timeout", |node, field| node.integer(field, 1, u32::MAX.into()))?;
+        Ok(Some(Self {
+            down: fields.read("down", Node::flag)?.unwrap_or(false),
+            wait_for: match fields
+                .read("wait_for", |node, field| node.one_of(field, &["jobs_and_ssh", "jobs", "none"]))?
+            {
+                Some("jobs") => WaitFor::Jobs,
+                Some("none") => WaitFor::None,
+                _ => WaitFor::JobsAndSsh,
+            },
+            hook: fields.read("hook", Node::text)?,
+            hook_timeout_seconds: timeout.map_or(usual.hook_timeout_seconds, |seconds| seconds as u32),
+            ..usual
+        }))
+    }
+}
+
+/// Resources as layers are laid over them: the outer map, an entry of `any_of` or `ordered`, then flags.
+#[derive(Clone, Default)]
+struct Draft {
+    resources: Resources,
+    accelerators: Option<Accelerators>,
+}
+
+impl Choices {
+    pub(crate) fn read(node: Option<&Node>, flags: &Node, clouds: &Clouds, warnings: &mut Vec<String>) -> Result<Self> {
+        let mut outer = Draft::default();
+        let mut listed = None;
+        if let Some(node) = node {
+            let fields = known_fields(node)?;
+            fields.exclusive(
+                "any_of",
+                "ordered",
+                "keep one: `any_of` takes the cheapest, `ordered` the first that fits",
+            )?;
+            outer.apply(&fields, clouds, warnings)?;
+            listed = ["any_of", "ordered"].into_iter().find_map(|name| Some((name, fields.get(name)?)));
+        }
+        let mut drafts = match listed {
+            Some((name, list)) => outer.with_each(name, list, clouds, warnings)?,
+            None => vec![outer],
+        };
+        let mut choices = Self { alternatives: Vec::new(), ordered: matches!(listed, Some(("ordered", _))) };
+        for draft in &mut drafts {
+            draft.clear_for(flags)?;
+            draft.apply(&known_fields(flags)?, clouds, warnings)?;
+            let several = draft.accelerators.as_ref().filter(|accelerators| accelerators.requests.len() > 1);
+            match (several, listed) {
+                (Some(several), Some((name, _))) if name == "ordered" || several.ordered => {
+                    let error =
+                        several.node.error(format!("several accelerators cannot be listed together with `{name}`"));
+                    return Err(error.with_hint(format!("give each accelerator its own entry under `{name}`")));
+                }
+                (Some(several), _) => choices.ordered = several.ordered,
+                _ => {}
+            }
+            choices.add(draft)?;
+        }
+        Ok(choices)
+    }
+
+    fn add(&mut self, draft: &Draft) -> Result<()> {
+        let Some(accelerators) = &draft.accelerators else {
+            self.alternatives.push(draft.resources.clone());
+            return Ok(());
+        };
+        if self.alternatives.len() + accelerators.requests.len() > MOST_ALTERNATIVES {
+            return Err(too_many(&accelerators.node));
+        }
+        let with =
+            |request: &AcceleratorRequest| Resources { accelerators: Some(request.clone()), ..draft.resources.clone() };
+        self.alternatives.extend(accelerators.requests.iter().map(with));
+        Ok(())
+    }
+}
+
+fn too_many(node: &Node) -> crate::TaskError {
+    node.error(format!("there are more than {MOST_ALTERNATIVES} alternatives"))
+        .with_hint("leave the cloud or region open instead of listing each")
+}
+
+fn known_fields(node: &Node) -> Result<Fields<'_>> {
+    node.fields_or("`resources`", KEYS, |key| match key {
+        "candidates" => Some("`candidates` belonged to the former `sky bench`; list them under `any_of`".into()),
+        key if crate::task::KEYS.contains(&key) => {
+            Some(format!("`{key}` belongs at the top level: remove its indentation"))
+        }
+        _ => None,
+    })
+}
+
+impl Draft {
+    fn with_each(&self, name: &str, list: &Node, clouds: &Clouds, warnings: &mut Vec<String>) -> Result<Vec<Self>> {
+        let entries = list.items(name)?;
+        match entries.len() {
+            0 => {
+                return Err(list
+                    .error(format!("`{name}` is empty"))
+                    .with_hint("list at least one alternative, or remove it"));
+            }
+            count if count > MOST_ALTERNATIVES => return Err(too_many(list)),
+            _ => {}
+        }
+        let overlay = |entry: &Node| {
+            let fields = known_fields(entry)?;
+            if let Some(key) = fields.key("any_of").or(fields.key("ordered")) {
+                return Err(key
+                    .error("alternatives cannot be nested")
+                    .with_hint(format!("list them all directly under `{name}`")));
+            }
+            if let Some((key, _)) = entry.entries(name)?.iter().find(|(_, value)| value.is_null()) {
+                return Err(key
+                    .error(format!("an entry of `{name}` cannot hold an empty value"))
+                    .with_hint("give it a value, or remove the key"));
+            }
+            let mut draft = self.clone();
+            draft.apply(&fields, clouds, warnings).map(|()| draft)
+        };
+        entries.iter().map(overlay).collect()
+    }
+
+    /// A flag with the value `none` removes what the file set.
+    fn clear_for(&mut self, flags: &Node) -> Result<()> {
+        let resources = &mut self.resources;
+        for (key, _) in flags.entries("flags")?.iter().filter(|(_, value)| value.is_null()) {
+            match key.as_str().unwrap_or_default() {
+                "infra" => (resources.cloud, resources.region, resources.zone) = (None, None, None),
+                "cloud" => resources.cloud = None,
+                "region" => resources.region = None,
+                "zone" => resources.zone = None,
+                "accelerators" => self.accelerators = None,
+                "cpus" => resources.cpus = None,
+                "memory" => resources.memory = None,
+                "instance_type" => resources.instance_type = None,
+                "disk_size" => resources.disk_size = None,
+                "disk_tier" => resources.disk_tier = None,
+                "local_disk" => resources.local_disk = None,
+                "network_tier" => resources.network_tier = None,
+                "image_id" => resources.image_id = ImageChoice::default(),
+                "ports" => resources.ports = PortSet::default(),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, fields: &Fields<'_>, clouds: &Clouds, warnings: &mut Vec<String>) -> Result<()> {
+        fn set<T>(slot: &mut Option<T>, value: Option<T>) {
+            if value.is_some() {
+                *slot = value;
+            }
+        }
+        let r = &mut self.resources;
+        for part in ["cloud", "region", "zone"] {
+            fields.exclusive("infra", part, "write the whole place as `infra: CLOUD/REGION/ZONE`")?;
+        }
+        fields.exclusive("accelerators", "gpus", "they are two names for one field; keep one")?;
+        fields.exclusive("job_recovery", "spot_recovery", "keep `job_recovery`")?;
+        if let Some(place) = fields.read("infra", |node, field| clouds.infra(node, field))? {
+            [r.cloud, r.region, r.zone] = place;
+        }
+        set(&mut r.cloud, fields.read("cloud", |node, field| clouds.resolve(node.scalar(field)?, node))?);
+        set(&mut r.region, fields.read("region", Node::text)?);
+        set(&mut r.zone, fields.read("zone", Node::text)?);
+        set(&mut r.instance_type, fields.read("instance_type", Node::text)?);
+        set(
+            &mut self.accelerators,
+            fields.read("accelerators", Accelerators::read)?.or(fields.read("gpus", Accelerators::read)?),
+        );
+        set(&mut r.cpus, fields.read("cpus", Amount::cpus)?);
+        set(&mut r.memory, fields.read("memory", Memory::read)?);
+        set(&mut r.use_spot, fields.read("use_spot", Node::flag)?);
+        set(&mut r.max_hourly_cost, fields.read("max_hourly_cost", price)?);
+        set(&mut r.disk_size, fields.read("disk_size", amount::disk_gib)?);
+        set(
+            &mut r.disk_tier,
+            fields.read("disk_tier", |node, field| node.one_of(field, &["low", "medium", "high", "ultra", "best"]))?,
+        );
+        set(&mut r.local_disk, fields.read("local_disk", local_disk)?);
+        set(&mut r.network_tier, fields.read("network_tier", |node, field| node.one_of(field, &["standard", "best"]))?);
+        set(&mut r.autostop, fields.read("autostop", Autostop::read)?);
+        set(&mut r.priority, fields.read("priority", |node, field| node.integer(field, -1000, 1000))?);
+        set(&mut r.priority_class, fields.read("priority_class", Node::text)?);
+        set(&mut r.volumes, fields.read("volumes", |node, field| sections::RESOURCE_VOLUMES.read(node, field))?);
+        for name in ["job_recovery", "spot_recovery"] {
+            set(&mut r.job_recovery, fields.read(name, |node, field| sections::JOB_RECOVERY.read(node, field))?);
+        }
+        if let Some(image) = fields.read("image_id", ImageChoice::read)? {
+            r.image_id = image;
+        }
+        if let Some(ports) = fields.read("ports", ports)? {
+            r.ports = ports;
+        }
+        if let Some(arguments) = fields.read("accelerator_args", accelerator_args)? {
+            r.accelerator_args = arguments;
+        }
+        for (key, value) in fields.read("labels", Node::entries)?.unwrap_or_default() {
+            r.labels.insert(key.text("labels")?, value.text("labels")?);
+        }
+        warnings
+            .extend(fields.key("spot_recovery").map(|key| key.warning("`spot_recovery` is now called `job_recovery`")));
+        warnings.extend(
+            fields
+                .key("ephemeral_storage")
+                .map(|key| key.warning("`ephemeral_storage` has no effect; use `disk_size`")),
+        );
+        Ok(())
+    }
+}
+
+fn price(node: &Node, field: &str) -> Result<f64> {
+    node.as_number()
+        .filter(|&price| price > 0.0)
+        .ok_or_else(|| node.expected(field, "dollars an hour, above 0, such as 2.5"))
+}
+
+fn ports(node: &Node, field: &str) -> Result<PortSet> {
+    let texts: Vec<&str> = node.one_or_many().iter().map(|item| item.scalar(field)).collect::<Result<_>>()?;
+    texts
+        .join(",")
+        .parse()
+        .map_err(|cause: String| node.error(cause).with_hint("write ports as 8080, 8000-8010 or a list of those"))
+}
+
+/// `nvme:500+`, `1000` or `nvme`. The kind of disk is not told apart: catalogs seldom say.
+fn local_disk(node: &Node, field: &str) -> Result<Amount> {
+    let text = node.scalar(field)?.to_lowercase();
+    let size = match text.strip_prefix("nvme").or(text.strip_prefix("ssd")) {
+        Some("") => Some("100+"),
+        Some(rest) => rest.strip_prefix(':'),
+        None => Some(text.as_str()),
+    };
+    size.and_then(|size| Amount::parse(size, amount::gib))
+        .ok_or_else(|| node.expected(field, "a size in GB, such as nvme:500+ or \"1000\""))
+}
+
+fn accelerator_args(node: &Node, field: &str) -> Result<BTreeMap<String, String>> {
+    let json = sections::ACCELERATOR_ARGS.read(node, field)?;
+    let entries = node.entries(field)?.iter().filter_map(|(key, value)| Some((key.as_str()?, value.as_str()?)));
+    Ok(entries
+        .map(|(name, typed)| {
+            (name.to_owned(), json[name].as_bool().map_or_else(|| typed.to_owned(), |flag| flag.to_string()))
+        })
+        .collect())
+}

@@ -1,0 +1,241 @@
+//! YAML text to [`Node`]s. The only module that knows `serde_yaml`.
+//!
+//! That crate gives a scalar as it was typed only when asked for a string, and cannot be asked what
+//! comes next. So each document is read twice: once for its outline, then for the text of each
+//! scalar. Text that is borrowed from the input also reveals its position and its quotes.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+
+use aloft_provider::text;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use crate::node::{Node, Source, Value};
+use crate::{Result, TaskError};
+
+pub const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_DEPTH: usize = 64;
+/// Counted before parsing, since the parser's time grows with the square of this. It is far above
+/// `MAX_DEPTH` because scripts hold unbalanced brackets too.
+const MAX_OPEN_BRACKETS: usize = 1000;
+/// These two hold after aliases are expanded.
+const MAX_VALUES: usize = 500_000;
+const MAX_EXPANDED_BYTES: usize = 4 * MAX_FILE_BYTES;
+
+/// One node for each document. Repeated keys are reported in `warnings`.
+pub fn parse(name: &str, bytes: &[u8], warnings: &mut Vec<String>) -> Result<Vec<Node>> {
+    if bytes.len() > MAX_FILE_BYTES {
+        let error = TaskError::new(format!("{name} is over {} MiB", MAX_FILE_BYTES >> 20));
+        return Err(error.with_hint("keep scripts and data in files of their own, and send them with `workdir`"));
+    }
+    let text = text::decode(bytes)
+        .map_err(|cause| TaskError::new(format!("cannot read {name}: {cause}")).with_hint("save it as UTF-8"))?;
+    let source = Arc::new(Source { name: name.to_owned(), text: Some(text) });
+    let text = source.text.as_deref().unwrap_or_default();
+    check_brackets(&source, text)?;
+    let budget = Budget { values: Cell::new(MAX_VALUES), bytes: Cell::new(MAX_EXPANDED_BYTES) };
+    let mut documents = Vec::new();
+    for (first, second) in serde_yaml::Deserializer::from_str(text).zip(serde_yaml::Deserializer::from_str(text)) {
+        let outline =
+            Outliner { budget: &budget, depth: 0 }.deserialize(first).map_err(|error| explain(&source, &error))?;
+        let mut node = match outline {
+            Outline::Null => Node::new(Value::Null, &source, 0),
+            outline => Filler { outline: &outline, source: &source, near: 0 }
+                .deserialize(second)
+                .map_err(|error| explain(&source, &error))?,
+        };
+        node.settle_keys(warnings)?;
+        documents.push(node);
+    }
+    Ok(documents)
+}
+
+fn check_brackets(source: &Arc<Source>, text: &str) -> Result<()> {
+    let mut open = 0_usize;
+    for (offset, byte) in text.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        if open > MAX_OPEN_BRACKETS {
+            return Err(Node::new(Value::Null, source, offset).error(too_deep()).with_hint("close these brackets"));
+        }
+    }
+    Ok(())
+}
+
+fn too_deep() -> String {
+    format!("values are nested more than {MAX_DEPTH} levels deep")
+}
+
+fn explain(source: &Arc<Source>, error: &serde_yaml::Error) -> TaskError {
+    let full = error.to_string();
+    let offset = error.location().map_or(0, |at| source.offset_of(at.line(), at.column()));
+    let (message, hint) = if full.contains("repetition limit") || full.contains("expands") {
+        (
+            format!("the file expands to more than {MAX_VALUES} values or {} MiB", MAX_EXPANDED_BYTES >> 20),
+            "use fewer aliases",
+        )
+    } else if full.contains("recursion limit") || full.contains("levels deep") {
+        (too_deep(), "flatten it, and check for an alias that refers to itself")
+    } else {
+        let hint = match &full {
+            _ if source.line_at(offset).contains('\t') => "indent with spaces, not tabs",
+            full if full.contains("mapping values are not allowed") => {
+                "check the indentation; quote a value that holds `: `, or write it as a `|` block"
+            }
+            _ => "check the indentation, quotes and brackets at and above this line",
+        };
+        (format!("not valid YAML: {}", text::printable(&full)), hint)
+    };
+    Node::new(Value::Null, source, offset).error(message).with_hint(hint)
+}
+
+enum Outline {
+    Null,
+    /// A number or a boolean, which was therefore written without quotes.
+    Plain,
+    Text,
+    List(Vec<Outline>),
+    Map(Vec<(Outline, Outline)>),
+}
+
+struct Budget {
+    values: Cell<usize>,
+    bytes: Cell<usize>,
+}
+
+fn spend<E: de::Error>(left: &Cell<usize>, amount: usize) -> std::result::Result<(), E> {
+    left.set(left.get().checked_sub(amount).ok_or_else(|| E::custom("it expands too far"))?);
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Outliner<'a> {
+    budget: &'a Budget,
+    depth: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for Outliner<'_> {
+    type Value = Outline;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> std::result::Result<Outline, D::Error> {
+        spend(&self.budget.values, 1)?;
+        if self.depth > MAX_DEPTH {
+            return Err(de::Error::custom(too_deep()));
+        }
+        deserializer.deserialize_any(Self { depth: self.depth + 1, ..self })
+    }
+}
+
+macro_rules! outline_as {
+    ($outline:ident: $($method:ident($($type:ty)?))*) => {
+        $(fn $method<E: de::Error>(self $(, _: $type)?) -> std::result::Result<Outline, E> {
+            Ok(Outline::$outline)
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Outliner<'_> {
+    type Value = Outline;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value with no `!tag`")
+    }
+
+    outline_as!(Null: visit_unit() visit_none());
+    outline_as!(Plain: visit_bool(bool) visit_i64(i64) visit_u64(u64) visit_i128(i128) visit_u128(u128) visit_f64(f64));
+
+    fn visit_str<E: de::Error>(self, text: &str) -> std::result::Result<Outline, E> {
+        spend(&self.budget.bytes, text.len()).map(|()| Outline::Text)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<Outline, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose())
+            .collect::<std::result::Result<_, _>>()
+            .map(Outline::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> std::result::Result<Outline, A::Error> {
+        std::iter::from_fn(|| entries.next_entry_seed(self, self).transpose())
+            .collect::<std::result::Result<_, _>>()
+            .map(Outline::Map)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Filler<'a> {
+    outline: &'a Outline,
+    source: &'a Arc<Source>,
+    /// The position to report if the value's own is unknown: that of its key.
+    near: usize,
+}
+
+impl<'de> DeserializeSeed<'de> for Filler<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> std::result::Result<Node, D::Error> {
+        match self.outline {
+            Outline::List(_) => deserializer.deserialize_seq(self),
+            Outline::Map(_) => deserializer.deserialize_map(self),
+            _ => deserializer.deserialize_str(self),
+        }
+    }
+}
+
+impl Filler<'_> {
+    fn scalar(self, text: &str, offset: usize, looks_plain: bool) -> Node {
+        let value = match self.outline {
+            Outline::Null => Value::Null,
+            outline => Value::Scalar { text: text.to_owned(), plain: looks_plain || matches!(outline, Outline::Plain) },
+        };
+        Node::new(value, self.source, offset)
+    }
+}
+
+impl<'de> Visitor<'de> for Filler<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the value that was read before")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> std::result::Result<Node, E> {
+        Ok(self.scalar(text, self.near, false))
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> std::result::Result<Node, E> {
+        let whole = self.source.text.as_deref().unwrap_or_default();
+        let offset = text.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+        Ok(match whole.get(..offset) {
+            Some(before) if !text.is_empty() => self.scalar(text, offset, !before.ends_with(['"', '\''])),
+            _ => self.scalar(text, self.near, false),
+        })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> std::result::Result<Node, A::Error> {
+        let mut items = Vec::new();
+        if let Outline::List(outlines) = self.outline {
+            for outline in outlines {
+                items.extend(access.next_element_seed(Self { outline, ..self })?);
+            }
+        }
+        Ok(Node::new(Value::List(items), self.source, self.near))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> std::result::Result<Node, A::Error> {
+        let mut entries = Vec::new();
+        if let Outline::Map(outlines) = self.outline {
+            for (key, value) in outlines {
+                // A key such as `NULL` is a name like any other.
+                let outline = if matches!(key, Outline::Null) { &Outline::Text } else { key };
+                let Some(key) = access.next_key_seed(Self { outline, ..self })? else { break };
+                let value = access.next_value_seed(Self { outline: value, near: key.offset(), ..self })?;
+                entries.push((key, value));
+            }
+        }
+        Ok(Node::new(Value::Map(entries), self.source, self.near))
+    }
+}
