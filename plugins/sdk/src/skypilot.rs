@@ -56,8 +56,12 @@ pub fn download(path: &str) -> Result<Vec<u8>> {
 pub fn read(csv: &[u8], describe: impl Fn(MachineType) -> MachineType) -> Result<ListingBuilder> {
     let mut listing = ListingBuilder::default();
     for_each_row(csv, |row| {
-        if row.is_priced() && !row.instance_type.is_empty() {
-            let machine_type = listing.machine_type(row.instance_type, || describe(row.machine_type()));
+        if row.instance_type.is_empty() {
+            return;
+        }
+        // A type with no price is not on offer, but it is no misspelling either.
+        let machine_type = listing.machine_type(row.instance_type, || describe(row.machine_type()));
+        if row.is_priced() {
             listing.offer(machine_type, row.region, row.zone, row.price, row.spot_price);
         }
     })?;

@@ -1,0 +1,137 @@
+//! One cloud's offers, in a form that loads without parsing each row.
+
+use aloft_provider::catalog::{MachineType, Offer, Place};
+use aloft_provider::{Listing, Millis};
+use serde::{Deserialize, Serialize};
+
+/// Changes with the layout. A file with another is treated as absent.
+const MAGIC: &[u8] = b"aloft-catalog-1\n";
+/// The place with the sold-out flag in its top bit, then two prices with NaN for none.
+const ROW_BYTES: usize = 20;
+const SOLD_OUT: u32 = 1 << 31;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    Fetched,
+    Imported,
+    /// The plugin's own short table, with its date. It is approximate, and far from complete.
+    ListPrices(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub source: Source,
+    pub obtained_at: Millis,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    provenance: Provenance,
+    machine_types: Vec<MachineType>,
+    places: Vec<Place>,
+    /// For each machine type, the number of rows up to its last.
+    ends: Vec<u32>,
+}
+
+pub struct Catalog {
+    header: Header,
+    /// For each place, the position of the first place in the same region.
+    region_leaders: Vec<u32>,
+    bytes: Vec<u8>,
+    rows_start: usize,
+}
+
+impl Catalog {
+    /// `listing` must have passed [`Listing::check`].
+    pub fn new(listing: Listing, provenance: Provenance) -> Self {
+        let Listing { machine_types, places, mut offers } = listing;
+        offers.sort_by_key(|offer| (offer.machine_type, offer.place));
+        offers.dedup();
+        let ends = (0..machine_types.len() as u32)
+            .map(|at| offers.partition_point(|offer| offer.machine_type <= at) as u32)
+            .collect();
+        let header = Header { provenance, machine_types, places, ends };
+        let mut bytes = postcard::to_extend(&header, MAGIC.to_vec()).expect("a Vec accepts any amount");
+        let rows_start = bytes.len();
+        for offer in offers {
+            bytes.extend((offer.place | if offer.sold_out { SOLD_OUT } else { 0 }).to_le_bytes());
+            bytes.extend(
+                [offer.price, offer.spot_price].into_iter().flat_map(|price| price.unwrap_or(f64::NAN).to_le_bytes()),
+            );
+        }
+        Self::assemble(header, bytes, rows_start)
+    }
+
+    /// None if the bytes are damaged or from another version.
+    pub fn from_bytes(bytes: Vec<u8>) -> Option<Self> {
+        let (header, rows): (Header, _) = postcard::take_from_bytes(bytes.strip_prefix(MAGIC)?).ok()?;
+        let types = header.machine_types.len();
+        let is_whole = header.ends.len() == types
+            && header.ends.is_sorted()
+            && header.ends.last().map_or(0, |&end| end as usize * ROW_BYTES) == rows.len()
+            && header.machine_types.iter().flat_map(|machine| &machine.hosts).all(|&host| (host as usize) < types);
+        let rows_start = bytes.len() - rows.len();
+        is_whole.then(|| Self::assemble(header, bytes, rows_start))
+    }
+
+    fn assemble(header: Header, bytes: Vec<u8>, rows_start: usize) -> Self {
+        let mut leaders = std::collections::HashMap::new();
+        let region_leaders = header
+            .places
+            .iter()
+            .zip(0..)
+            .map(|(place, at)| *leaders.entry(place.region.as_str()).or_insert(at))
+            .collect();
+        Self { header, region_leaders, bytes, rows_start }
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn provenance(&self) -> &Provenance {
+        &self.header.provenance
+    }
+
+    pub fn is_approximate(&self) -> bool {
+        matches!(self.header.provenance.source, Source::ListPrices(_))
+    }
+
+    pub fn machine_types(&self) -> &[MachineType] {
+        &self.header.machine_types
+    }
+
+    pub fn places(&self) -> &[Place] {
+        &self.header.places
+    }
+
+    pub fn offer_count(&self) -> usize {
+        (self.bytes.len() - self.rows_start) / ROW_BYTES
+    }
+
+    pub(crate) fn region_leader(&self, place: u32) -> u32 {
+        self.region_leaders[place as usize]
+    }
+
+    /// In order of place.
+    pub(crate) fn offers(&self, machine_type: u32) -> impl Iterator<Item = Offer> + '_ {
+        let ends = &self.header.ends;
+        let start = machine_type.checked_sub(1).map_or(0, |before| ends[before as usize]);
+        let rows = &self.bytes[self.rows_start..].as_chunks::<ROW_BYTES>().0
+            [start as usize..ends[machine_type as usize] as usize];
+        let decode = move |row: &[u8; ROW_BYTES]| {
+            let (place, prices) = row.split_first_chunk::<4>()?;
+            let place = u32::from_le_bytes(*place);
+            let price =
+                |bytes: Option<&[u8; 8]>| bytes.map(|bytes| f64::from_le_bytes(*bytes)).filter(|price| !price.is_nan());
+            Some(Offer {
+                machine_type,
+                place: place & !SOLD_OUT,
+                price: price(prices.first_chunk()),
+                spot_price: price(prices.last_chunk()),
+                sold_out: place & SOLD_OUT != 0,
+            })
+        };
+        rows.iter().filter_map(decode).filter(|offer| (offer.place as usize) < self.header.places.len())
+    }
+}

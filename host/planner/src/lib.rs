@@ -1,0 +1,18 @@
+//! Finds everywhere that a task can run, in the order to try them. Nothing here touches a file or
+//! the network, and all that differs between clouds arrives as data.
+
+mod candidate;
+mod catalog;
+mod chain;
+mod explain;
+mod gpus;
+mod inventory;
+mod places;
+mod planner;
+mod search;
+
+pub use candidate::{Candidate, Counted, Market};
+pub use catalog::{Catalog, Provenance, Source};
+pub use gpus::satisfies;
+pub use inventory::{AcceleratorOffer, accelerator_offers};
+pub use planner::{LeftOut, PlanError, PlanErrorKind, Planner, TaskPlan};

@@ -1,0 +1,269 @@
+//! Finds the offers of one cloud that satisfy one alternative.
+
+use aloft_provider::catalog::{MachineType, Offer};
+use aloft_provider::{Accelerator, Image, feature};
+use aloft_task::{Amount, Memory, Resources};
+
+use crate::Market;
+use crate::candidate::Share;
+
+/// Failover may move to a slightly dearer type in the same place, but not up the whole price list.
+const TYPES_PER_PLACE: usize = 3;
+/// SkyPilot's margin for fractional counts.
+const COUNT_TOLERANCE: f64 = 0.01;
+
+/// An alternative, with its accelerator resolved to the names that will do.
+#[derive(Clone)]
+pub struct Want<'a> {
+    pub resources: &'a Resources,
+    pub region: Option<&'a str>,
+    pub zone: Option<&'a str>,
+    pub accelerator_names: &'a [String],
+    /// None for any.
+    pub accelerator_count: Option<f64>,
+    pub sizing: Sizing,
+    pub spot: bool,
+    pub price_cap: Option<f64>,
+    pub features: &'a [Need],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sizing {
+    /// The task's, and the cloud's default sizes and families for what the task leaves open.
+    WithDefaults,
+    AsWritten,
+    Any,
+}
+
+/// A feature that a task cannot do without.
+pub struct Need {
+    pub feature: String,
+    /// Completes "it offers no ...".
+    pub what: String,
+}
+
+pub fn needs(resources: &Resources, num_nodes: u32) -> Vec<Need> {
+    let stops = resources.autostop.as_ref().and_then(Option::as_ref).is_some_and(|autostop| !autostop.down);
+    let tier = resources.disk_tier.filter(|&tier| tier != "best");
+    let needs = [
+        (resources.is_spot(), feature::SPOT, "spot machines"),
+        (num_nodes > 1, feature::MULTI_NODE, "clusters of several nodes"),
+        (
+            resources.image_id.all().any(|image| matches!(image, Image::Machine(_))),
+            feature::MACHINE_IMAGE,
+            "machine images",
+        ),
+        (resources.local_disk.is_some(), feature::LOCAL_DISK, "choice of local disks"),
+        (resources.network_tier == Some("best"), feature::BEST_NETWORK, "`best` network tier"),
+        (stops, feature::STOP, "stopping, which `autostop` without `down` needs"),
+        (
+            stops && resources.is_spot(),
+            feature::SPOT_STOP,
+            "stopping of spot machines, which `autostop` without `down` needs",
+        ),
+    ];
+    let fixed = needs
+        .into_iter()
+        .filter(|(needed, ..)| *needed)
+        .map(|(_, feature, what)| Need { feature: feature.into(), what: what.into() });
+    fixed
+        .chain(tier.map(|tier| Need { feature: feature::disk_tier(tier), what: format!("`{tier}` disk tier") }))
+        .collect()
+}
+
+#[derive(Clone)]
+pub struct Hit {
+    pub host: u32,
+    pub add_on: Option<u32>,
+    /// Never empty, and all in one region.
+    pub places: Vec<u32>,
+    pub in_one_zone: bool,
+    pub price: Option<f64>,
+    pub sold_out: bool,
+}
+
+impl Hit {
+    /// An offer with no price is hardware that is already paid for.
+    pub fn cost(&self) -> f64 {
+        self.price.unwrap_or(0.0)
+    }
+}
+
+impl<'a> Want<'a> {
+    pub fn new(resources: &'a Resources, accelerator_names: &'a [String], features: &'a [Need]) -> Self {
+        Self {
+            resources,
+            region: resources.region.as_deref(),
+            zone: resources.zone.as_deref(),
+            accelerator_names,
+            accelerator_count: resources.accelerators.as_ref().map(|request| request.count),
+            sizing: Sizing::WithDefaults,
+            spot: resources.is_spot(),
+            price_cap: resources.max_hourly_cost,
+            features,
+        }
+    }
+
+    /// The cheapest few machine types in each place, cheapest first.
+    pub fn search(&self, market: &Market) -> Vec<Hit> {
+        let catalog = &market.catalog;
+        let images = &self.resources.image_id;
+        let is_open: Vec<bool> = catalog
+            .places()
+            .iter()
+            .map(|place| {
+                self.region.is_none_or(|region| region.eq_ignore_ascii_case(&place.region))
+                    && self.zone.is_none_or(|zone| place.zone.as_deref() == Some(zone))
+                    && (images.by_region.is_empty() || images.in_region(&place.region).is_some())
+                    && self.can_do_without(&place.lacks)
+            })
+            .collect();
+        let in_one_zone = self.spot || self.zone.is_some() || market.manifest.planning.prices_by_zone;
+        let mut best: Vec<Vec<Hit>> = vec![Vec::new(); is_open.len()];
+        let mut add_on_offers: (Option<u32>, Vec<Option<Offer>>) = (None, Vec::new());
+        for (host, add_on) in self.machines(market) {
+            if let Some(add_on) = add_on.filter(|_| add_on_offers.0 != add_on) {
+                add_on_offers = (Some(add_on), vec![None; is_open.len()]);
+                catalog.offers(add_on).for_each(|offer| add_on_offers.1[offer.place as usize] = Some(offer));
+            }
+            for offer in catalog.offers(host).filter(|offer| is_open[offer.place as usize]) {
+                let priced = match add_on {
+                    None => self.price(&offer).map(|price| (price, offer.sold_out)),
+                    Some(_) => add_on_offers.1[offer.place as usize].and_then(|extra| {
+                        let sum = self
+                            .price(&offer)?
+                            .zip(self.price(&extra)?)
+                            .map(|(host, extra)| ((host + extra) * 1e9).round() / 1e9);
+                        Some((sum, offer.sold_out || extra.sold_out))
+                    }),
+                };
+                let within_cap = |(price, _): &(Option<f64>, bool)| {
+                    price.zip(self.price_cap).is_none_or(|(price, cap)| price <= cap)
+                };
+                if let Some((price, sold_out)) = priced.filter(within_cap) {
+                    let group = if in_one_zone { offer.place } else { catalog.region_leader(offer.place) };
+                    keep(
+                        &mut best[group as usize],
+                        Hit { host, add_on, places: Vec::new(), in_one_zone, price, sold_out },
+                        offer.place,
+                    );
+                }
+            }
+        }
+        let mut hits: Vec<Hit> = best.into_iter().flatten().collect();
+        hits.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
+        hits
+    }
+
+    /// None if the offer is not sold this way, and `Some(None)` if it has no price.
+    fn price(&self, offer: &Offer) -> Option<Option<f64>> {
+        match (self.spot, offer.price, offer.spot_price) {
+            (false, None, None) => Some(None),
+            (false, price, _) | (true, _, price) => price.map(Some),
+        }
+    }
+
+    /// Each host that fits, with the add-on that it needs.
+    pub fn machines(&self, market: &Market) -> Vec<(u32, Option<u32>)> {
+        let types = market.catalog.machine_types();
+        let is_asked = |(name, value): &(String, String)| self.resources.accelerator_args.get(name) == Some(value);
+        let variant = types.iter().filter_map(|machine| machine.only_with.as_ref()).find(|variant| is_asked(variant));
+        let mut machines = Vec::new();
+        for (machine, position) in types.iter().zip(0..) {
+            let is_in_variant = machine.only_with.as_ref() == variant.filter(|_| self.resources.accelerators.is_some());
+            if !is_in_variant || !self.has_accelerator(machine) || !self.can_do_without(&machine.lacks) {
+                continue;
+            }
+            if machine.is_add_on() {
+                let fitting =
+                    machine.hosts.iter().filter(|&&host| self.fits(market, &types[host as usize], Some(machine)));
+                machines.extend(fitting.map(|&host| (host, Some(position))));
+            } else if self.fits(market, machine, None) {
+                machines.push((position, None));
+            }
+        }
+        machines
+    }
+
+    pub fn is_wanted_accelerator(&self, accelerator: &Accelerator) -> bool {
+        self.accelerator_names.iter().any(|name| name.eq_ignore_ascii_case(&accelerator.name))
+    }
+
+    fn has_accelerator(&self, machine: &MachineType) -> bool {
+        if self.resources.accelerators.is_none() {
+            return !machine.is_add_on();
+        }
+        machine.accelerator.as_ref().is_some_and(|has| {
+            let is_enough = |count: f64| {
+                if machine.divisible { count <= has.count } else { (count - has.count).abs() <= COUNT_TOLERANCE }
+            };
+            self.is_wanted_accelerator(has) && self.accelerator_count.is_none_or(is_enough)
+        })
+    }
+
+    fn fits(&self, market: &Market, host: &MachineType, add_on: Option<&MachineType>) -> bool {
+        let Resources { cpus, memory, instance_type, accelerators, local_disk, .. } = self.resources;
+        if instance_type.as_ref().is_some_and(|name| *name != host.name) || !self.can_do_without(&host.lacks) {
+            return false;
+        }
+        if self.sizing == Sizing::Any {
+            return true;
+        }
+        if host.divisible {
+            return self
+                .share(market, host)
+                .is_some_and(|share| share.vcpus <= host.vcpus && share.memory_gib <= host.memory_gib);
+        }
+        let as_written = cpus.is_none_or(|cpus| cpus.admits(host.vcpus))
+            && memory.is_none_or(|memory| memory.admits(host.memory_gib, host.vcpus))
+            && local_disk.is_none_or(|wanted| host.local_disk_gib.is_some_and(|size| wanted.admits(size)));
+        if !as_written || self.sizing == Sizing::AsWritten || instance_type.is_some() {
+            return as_written;
+        }
+        let rules = &market.manifest.planning;
+        let at_least = |value: f64, actual: f64| Amount { value, or_more: true }.admits(actual);
+        let default_vcpus = match add_on {
+            Some(add_on) => add_on.default_host_vcpus,
+            None if accelerators.is_some() => return true,
+            None if host.by_name_only => return false,
+            None => rules.default_vcpus,
+        };
+        let asked_vcpus = cpus.map(|cpus| cpus.value).or(default_vcpus).unwrap_or(0.0);
+        // Beside an add-on, default memory follows the vCPUs that were asked for, not those of the host.
+        let default_memory =
+            rules.default_memory_per_vcpu.unwrap_or(0.0) * if add_on.is_some() { asked_vcpus } else { host.vcpus };
+        memory.is_some() || (at_least(asked_vcpus, host.vcpus) && at_least(default_memory, host.memory_gib))
+    }
+
+    /// None unless the machine is divisible.
+    pub fn share(&self, market: &Market, machine: &MachineType) -> Option<Share> {
+        let rules = &market.manifest.planning;
+        let vcpus =
+            self.resources.cpus.map_or(rules.default_vcpus.unwrap_or(f64::MAX).min(machine.vcpus), |cpus| cpus.value);
+        let memory_gib = match self.resources.memory {
+            Some(Memory::Gib(amount)) => amount.value,
+            Some(Memory::PerVcpu(ratio)) => ratio * vcpus,
+            None => rules.default_memory_per_vcpu.map_or(f64::MAX, |ratio| ratio * vcpus).min(machine.memory_gib),
+        };
+        let accelerator =
+            || Some(Accelerator { name: machine.accelerator.as_ref()?.name.clone(), count: self.accelerator_count? });
+        machine.divisible.then(|| Share { vcpus, memory_gib, accelerator: accelerator() })
+    }
+
+    fn can_do_without(&self, lacks: &[String]) -> bool {
+        lacks.iter().all(|lacked| self.features.iter().all(|need| need.feature != *lacked))
+    }
+}
+
+/// Adds an offer to the best of its place. Zones that sell one type on the same terms share a hit.
+fn keep(best: &mut Vec<Hit>, hit: Hit, place: u32) {
+    let terms = |hit: &Hit| (hit.host, hit.add_on, hit.price, hit.sold_out);
+    if let Some(same) = best.iter_mut().find(|kept| terms(kept) == terms(&hit)) {
+        return same.places.push(place);
+    }
+    let rank = best.partition_point(|kept| (kept.sold_out, kept.cost()) <= (hit.sold_out, hit.cost()));
+    if rank < TYPES_PER_PLACE {
+        best.insert(rank, Hit { places: vec![place], ..hit });
+        best.truncate(TYPES_PER_PLACE);
+    }
+}
