@@ -1,1 +1,13 @@
-//! The node agent.
+//! What the host shares with the program that runs on nodes. Both always come from one build, so the
+//! protocol has no version of its own.
+
+pub mod folder_node;
+pub mod frame;
+pub mod job;
+pub mod processes;
+pub mod protocol;
+
+/// Single-quotes `text` for a POSIX shell.
+pub fn shell_quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

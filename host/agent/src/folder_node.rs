@@ -1,0 +1,74 @@
+//! A node that is a folder on the user's own machine.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use crate::processes;
+
+pub struct FolderNode(pub PathBuf);
+
+impl FolderNode {
+    /// Holds the folder's path in every process of the node.
+    pub const VARIABLE: &str = "ALOFT_NODE_FOLDER";
+
+    /// The node on which this process runs, if it is such a one.
+    pub fn current() -> Option<Self> {
+        std::env::var_os(Self::VARIABLE).map(|folder| Self(folder.into()))
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running_marker().exists()
+    }
+
+    pub fn start(&self) -> io::Result<()> {
+        fs::create_dir_all(self.home())?;
+        fs::write(self.running_marker(), "")
+    }
+
+    pub fn stop(&self) -> io::Result<()> {
+        ignore_absence(fs::remove_file(self.running_marker()))?;
+        if processes::end_trees(
+            |process| process.has_variable(Self::VARIABLE, self.0.as_os_str().as_bytes()),
+            Duration::ZERO,
+        ) {
+            Ok(())
+        } else {
+            Err(io::Error::other("some of its processes cannot be ended"))
+        }
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        self.stop()?;
+        ignore_absence(fs::remove_dir_all(&self.0)).or_else(|_| {
+            unlock_folders(&self.0)?;
+            ignore_absence(fs::remove_dir_all(&self.0))
+        })
+    }
+
+    fn running_marker(&self) -> PathBuf {
+        self.0.join("running")
+    }
+}
+
+pub fn ignore_absence(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Package caches leave folders read-only, and nothing can be deleted from those.
+fn unlock_folders(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            unlock_folders(&entry.path())?;
+        }
+    }
+    Ok(())
+}

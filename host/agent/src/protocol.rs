@@ -1,0 +1,176 @@
+//! What the host, or the head node, asks of an agent.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::job::{Job, JobId, JobSpec};
+
+pub const WORKDIR: &str = "~/sky_workdir";
+
+/// Any request may be answered with [`Reply::Failed`].
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered with `Facts`.
+    Describe,
+    /// Lets this node ssh to the others. Answered with `Done`.
+    Introduce {
+        private_key: String,
+        known_hosts: String,
+        nodes: Vec<SshPeer>,
+    },
+    /// Begins a sync. Then come any number of `Entries`, and `Compare`, which is answered with `Needed`.
+    /// Each needed file follows as `Data` and `EndOfFile`, and the last is answered with `Done`.
+    Sync {
+        target: String,
+    },
+    Entries(Vec<Entry>),
+    Compare,
+    Data(ByteBuf),
+    EndOfFile,
+    /// Answered with `Job`.
+    Submit(Box<JobSpec>),
+    /// Answered with `Jobs`, the newest first.
+    Jobs,
+    /// Answered with `Jobs`: those that were cancelled, once they have ended.
+    Cancel(Vec<JobId>),
+    /// Answered with `NoSuchJob`, or with `LogStart`, any amount of `Output`, and `Job`. None is the latest job.
+    Logs {
+        job: Option<JobId>,
+        start: LogStart,
+        follow: bool,
+    },
+    /// Answered with `Done`.
+    SetAutostop(Option<AutostopPolicy>),
+    /// Answered with any amount of `Output`, and `Exited`. Closing the stream before then ends the script.
+    Run(Script),
+    /// Answered with `Done`, unless the node is gone first.
+    End(Ending),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Failed(String),
+    Facts(Facts),
+    /// Positions among the entries.
+    Needed(Vec<u32>),
+    Job(Box<Job>),
+    Jobs(Vec<Job>),
+    NoSuchJob,
+    LogStart {
+        job: JobId,
+        offset: u64,
+    },
+    Output(ByteBuf),
+    /// As a shell reports it.
+    Exited(i32),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Facts {
+    pub agent: String,
+    /// Where `Introduce` puts its ssh config.
+    pub ssh_config: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SshPeer {
+    /// The name under which `known_hosts` has its key.
+    pub alias: String,
+    /// Other names that scripts use for it.
+    pub names: Vec<String>,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+}
+
+/// A node, as the head reaches it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Peer {
+    /// For `SKYPILOT_NODE_IPS`.
+    pub address: String,
+    /// Starts a session with its agent. Empty for the head itself.
+    pub command: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Below the target, or empty for the target itself. A folder comes before what it holds.
+    pub path: ByteBuf,
+    pub kind: EntryKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum EntryKind {
+    Folder { mode: u32 },
+    File { mode: u32, size: u64, modified_seconds: i64, modified_nanos: u32 },
+    Link { to: ByteBuf },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum LogStart {
+    Offset(u64),
+    LastLines(u64),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Script {
+    /// Names the script in bash's messages.
+    pub name: String,
+    pub text: String,
+    pub variables: Vec<(String, String)>,
+    /// In the environment of all its processes, so that they can be found if the agent dies.
+    pub mark: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AutostopPolicy {
+    pub idle_seconds: u64,
+    pub wait_for_jobs: bool,
+    pub wait_for_ssh: bool,
+    /// Bash, and the seconds that it may take.
+    pub hook: Option<(String, u64)>,
+    /// Every node, the head first.
+    pub nodes: Vec<(Peer, Ending)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Ending {
+    PowerOff,
+    /// For a node that is a folder on the user's own machine.
+    Folder {
+        remove: bool,
+    },
+    /// The first request that is accepted does it.
+    Requests {
+        authority: Authority,
+        requests: Vec<HttpRequest>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HttpRequest {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Authority {
+    pub header: String,
+    pub prefix: String,
+    pub key: Key,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Key {
+    Given(String),
+    /// From the node's environment, or a shell assignment in `file`.
+    Variable {
+        name: String,
+        file: Option<String>,
+    },
+    /// The `access_token` in the reply.
+    Fetched(HttpRequest),
+}

@@ -1,0 +1,125 @@
+//! A conversation with a node's agent, which is uploaded first if the node lacks it.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use aloft_agent::frame;
+use aloft_agent::protocol::{Reply, Request};
+use aloft_provider::text;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::time::timeout;
+
+use crate::error::last_line;
+use crate::{NodeError, Result, Route};
+
+const WANTED: &str = "aloft-agent-wanted ";
+const GREETING_PATIENCE: Duration = Duration::from_secs(120);
+const MOST_BANNER_BYTES: u64 = 1 << 20;
+/// What ssh exits with when the failure is its own.
+const SSH_FAILED: i32 = 255;
+
+pub struct Session {
+    carrier: Child,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
+}
+
+impl Session {
+    /// `node_id` is letters, digits and hyphens.
+    pub async fn open(route: &Route, node_id: &str) -> Result<Self> {
+        let version = &aloft_bundle::AGENTS[0].digest[..16];
+        let bootstrap = format!(
+            r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" session {node_id}"#
+        );
+        let mut command = Command::from(route.shell(&bootstrap));
+        // In a group of its own, so that Ctrl-C is ours to act on.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
+        let mut carrier = command.spawn().map_err(|cause| match route {
+            Route::Folder { folder, .. } if !folder.exists() => NodeError::Unreachable("its folder is gone".into()),
+            _ => NodeError::program(&command.as_std().get_program().to_string_lossy(), &cause),
+        })?;
+        let (requests, replies) = carrier.stdin.take().zip(carrier.stdout.take()).expect("both were piped");
+        let mut session = Self { carrier, requests, replies: BufReader::with_capacity(64 << 10, replies) };
+        match timeout(GREETING_PATIENCE, session.greet()).await {
+            Ok(Ok(greeted)) => greeted.map(|()| session),
+            Ok(Err(_)) => Err(session.why_lost().await),
+            Err(_) => Err(NodeError::Unreachable("its agent did not start in time".into())),
+        }
+    }
+
+    async fn greet(&mut self) -> io::Result<Result<()>> {
+        let mut lines = (&mut self.replies).take(MOST_BANNER_BYTES).split(b'\n');
+        while let Some(line) = lines.next_segment().await? {
+            let line = String::from_utf8_lossy(&line);
+            if line == frame::GREETING {
+                return Ok(Ok(()));
+            }
+            let Some(system) = line.strip_prefix(WANTED) else { continue };
+            let Some(agent) =
+                aloft_bundle::AGENTS.iter().find(|agent| system.strip_prefix("Linux ") == Some(agent.name))
+            else {
+                return Ok(Err(NodeError::Refused(format!(
+                    "it runs {}, and jobs need Linux on x86-64 or arm64",
+                    text::printable(system)
+                ))));
+            };
+            self.requests.write_all(format!("{}\n", agent.bytes.len()).as_bytes()).await?;
+            self.requests.write_all(agent.bytes).await?;
+        }
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    pub async fn ask(&mut self, request: &Request) -> Result<Reply> {
+        self.send(request).await?;
+        self.receive().await
+    }
+
+    pub async fn send(&mut self, request: &Request) -> Result<()> {
+        self.send_frames(&frame::encode(request).map_err(|cause| NodeError::Refused(cause.to_string()))?).await
+    }
+
+    pub(crate) async fn send_frames(&mut self, frames: &[u8]) -> Result<()> {
+        match self.requests.write_all(frames).await {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.why_lost().await),
+        }
+    }
+
+    /// [`Reply::Failed`] becomes an error.
+    pub async fn receive(&mut self) -> Result<Reply> {
+        let read = async {
+            let mut header = [0; 4];
+            self.replies.read_exact(&mut header).await?;
+            let mut body = vec![0; frame::length(header)?];
+            self.replies.read_exact(&mut body).await?;
+            frame::decode(&body)
+        };
+        match read.await {
+            Ok(Reply::Failed(why)) => Err(NodeError::Refused(text::printable(&why))),
+            Ok(reply) => Ok(reply),
+            Err(_) => Err(self.why_lost().await),
+        }
+    }
+
+    pub fn unexpected() -> NodeError {
+        NodeError::Refused("its agent answered out of turn".into())
+    }
+
+    async fn why_lost(&mut self) -> NodeError {
+        let (mut said, patience) = (Vec::new(), Duration::from_secs(2));
+        if let Some(errors) = self.carrier.stderr.take() {
+            let _ = timeout(patience, errors.take(MOST_BANNER_BYTES).read_to_end(&mut said)).await;
+        }
+        let code = timeout(patience, self.carrier.wait()).await.ok().and_then(|status| status.ok()?.code());
+        match last_line(&said) {
+            _ if String::from_utf8_lossy(&said).contains("HOST IDENTIFICATION HAS CHANGED") => {
+                NodeError::HostKeyChanged
+            }
+            line if line.is_empty() => NodeError::Unreachable("the connection was lost".into()),
+            line if code.is_none_or(|code| code == SSH_FAILED) => NodeError::Unreachable(line),
+            line => NodeError::Refused(line),
+        }
+    }
+}

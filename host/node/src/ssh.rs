@@ -1,0 +1,158 @@
+//! A cluster's key pair, pinned host keys and ssh config.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use aloft_agent::folder_node::ignore_absence;
+use sha2::{Digest, Sha256};
+use tokio::process::Command;
+
+use crate::error::last_line;
+use crate::{NodeError, Result};
+
+/// A socket's path may have 104 bytes on some systems, and ssh appends 17 while it sets one up.
+const LONGEST_SOCKET_FOLDER: usize = 70;
+
+pub struct SshNode {
+    /// What the user types after `ssh`.
+    pub name: String,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+}
+
+/// The folder that holds one cluster's ssh files.
+#[derive(Clone)]
+pub struct ClusterSsh {
+    folder: PathBuf,
+}
+
+impl ClusterSsh {
+    const CONFIG: &str = "ssh_config";
+
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// The name of node `position` in the config and among the pinned keys.
+    pub fn alias(position: usize) -> String {
+        format!("aloft-node-{position}")
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.folder.join(Self::CONFIG)
+    }
+
+    /// Makes the key pair if there is none yet.
+    pub async fn public_key(&self) -> Result<String> {
+        let (private, public) = (self.folder.join("key"), self.folder.join("key.pub"));
+        if !public.exists() {
+            private_folder(&self.folder)?;
+            ignore_absence(fs::remove_file(&private)).map_err(NodeError::file("replace", &private))?;
+            let mut keygen = Command::new("ssh-keygen");
+            keygen.args(["-q", "-t", "ed25519", "-N", "", "-C", "aloft", "-f"]).arg(&private).stdin(Stdio::null());
+            let made = keygen.output().await.map_err(|cause| NodeError::program("ssh-keygen", &cause))?;
+            if !made.status.success() {
+                return Err(NodeError::file("write", &private)(last_line(&made.stderr)));
+            }
+            // A machine is about to be bought that no other key opens.
+            fs::File::open(&private).and_then(|file| file.sync_all()).map_err(NodeError::file("write", &private))?;
+        }
+        Ok(self.read("key.pub")?.trim().to_owned())
+    }
+
+    pub fn private_key(&self) -> Result<String> {
+        self.read("key")
+    }
+
+    pub fn known_hosts(&self) -> Result<String> {
+        self.read("known_hosts")
+    }
+
+    /// Writes the config, which offers this cluster's key and no other. `shared` is the file that
+    /// includes the configs of all clusters, whose folders lie side by side.
+    pub fn configure(&self, nodes: &[SshNode], shared: &Path) -> Result<()> {
+        let quoted = |path: PathBuf| format!("\"{}\"", path.to_string_lossy().replace('%', "%%").replace('"', "\\\""));
+        let (key, known_hosts, sockets) =
+            (quoted(self.folder.join("key")), quoted(self.folder.join("known_hosts")), self.sockets()?);
+        let section = |(position, SshNode { name, host, port, user }): (usize, &SshNode)| {
+            let (alias, socket) =
+                (Self::alias(position), quoted(sockets.join(short_digest(&format!("{position} {host} {port}")))));
+            format!(
+                "Host {name}\n  HostName {host}\n  Port {port}\n  User {user}\n  IdentityFile {key}\n  IdentitiesOnly yes\n  \
+                 IdentityAgent none\n  PreferredAuthentications publickey\n  HostKeyAlias {alias}\n  UserKnownHostsFile {known_hosts}\n  \
+                 GlobalKnownHostsFile /dev/null\n  StrictHostKeyChecking accept-new\n  HashKnownHosts no\n  UpdateHostKeys no\n  \
+                 ControlMaster auto\n  ControlPath {socket}\n  ControlPersist 300\n  ConnectTimeout 10\n  \
+                 ServerAliveInterval 10\n  ServerAliveCountMax 3\n  LogLevel ERROR\n"
+            )
+        };
+        let config: String = nodes.iter().enumerate().map(section).collect();
+        self.replace(&self.config(), &config)?;
+        self.replace(shared, &format!("Include \"{}\"\n", self.folder.with_file_name("*").join(Self::CONFIG).display()))
+    }
+
+    /// ssh refuses an included file that others may write to, whatever the umask.
+    fn replace(&self, path: &Path, content: &str) -> Result<()> {
+        if fs::read_to_string(path).is_ok_and(|existing| existing == content) {
+            return Ok(());
+        }
+        let draft = self.folder.join(format!("draft{}", std::process::id()));
+        let written =
+            fs::write(&draft, content).and_then(|()| fs::set_permissions(&draft, fs::Permissions::from_mode(0o600)));
+        written.and_then(|()| fs::rename(&draft, path)).map_err(NodeError::file("write", path))
+    }
+
+    /// Closes the shared connections and forgets the host keys, for machines that are new or restarted.
+    pub async fn reset(&self) {
+        let sockets = self.socket_folder();
+        for socket in fs::read_dir(&sockets).into_iter().flatten().flatten() {
+            let mut ssh = Command::new("ssh");
+            ssh.args(["-F", "/dev/null", "-O", "exit", "-S"])
+                .arg(socket.path().to_string_lossy().replace('%', "%%"))
+                .arg("node");
+            // Failure means that the connection had ended already.
+            let _ = ssh.stdin(Stdio::null()).output().await;
+        }
+        let _ = fs::remove_dir_all(sockets);
+        for name in ["known_hosts", Self::CONFIG] {
+            let _ = fs::remove_file(self.folder.join(name));
+        }
+    }
+
+    pub async fn remove(&self) {
+        self.reset().await;
+        let _ = fs::remove_dir_all(&self.folder);
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
+        let path = self.folder.join(name);
+        fs::read_to_string(&path).map_err(NodeError::file("read", &path))
+    }
+
+    fn socket_folder(&self) -> PathBuf {
+        match self.folder.join("s") {
+            beside if beside.as_os_str().len() <= LONGEST_SOCKET_FOLDER => beside,
+            _ => PathBuf::from(format!("/tmp/aloft-{}", short_digest(&self.folder.to_string_lossy()))),
+        }
+    }
+
+    fn sockets(&self) -> Result<PathBuf> {
+        let folder = self.socket_folder();
+        private_folder(&folder)?;
+        let found = fs::symlink_metadata(&folder).map_err(NodeError::file("read", &folder))?;
+        if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() {
+            return Err(NodeError::local(format!("{} is not a folder of yours", folder.display()), "remove it"));
+        }
+        Ok(folder)
+    }
+}
+
+fn private_folder(folder: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(NodeError::file("create", folder))
+}
+
+pub(crate) fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..6])
+}
