@@ -94,23 +94,27 @@ impl Plugin {
             reason = watchdog => Err(wasmtime::Error::msg(reason)),
         };
         let state = store.data();
+        let may_have_changed = state.change != Change::NotMade;
         match outcome {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(mut error)) => {
                 let may_have_bought = match error.kind {
-                    ErrorKind::Transient | ErrorKind::Other => state.change != Change::NotMade,
+                    ErrorKind::Transient | ErrorKind::Other => may_have_changed,
                     ErrorKind::RateLimited => state.change == Change::AcceptedOrUnanswered,
                     _ => false,
                 };
                 if options.buys && may_have_bought {
                     error.kind = ErrorKind::OutcomeUnknown;
                 }
-                Err(self.with_usual_hint(error, state.unreachable))
+                Err(self.with_usual_hint(ProviderError { may_have_changed, ..error }, state.unreachable))
             }
             Err(cause) => {
-                let may_have_bought = options.buys && state.change != Change::NotMade;
-                let kind = if may_have_bought { ErrorKind::OutcomeUnknown } else { ErrorKind::Other };
-                Err(ProviderError { kind, ..self.fault(&format!("was stopped: {}", state.explain(&cause))) })
+                let kind = if options.buys && may_have_changed { ErrorKind::OutcomeUnknown } else { ErrorKind::Other };
+                Err(ProviderError {
+                    kind,
+                    may_have_changed,
+                    ..self.fault(&format!("was stopped: {}", state.explain(&cause)))
+                })
             }
         }
     }

@@ -49,6 +49,7 @@ impl From<types::Error> for host::ProviderError {
             message: message(&error.message),
             hint: optional(error.hint),
             retry_after: error.retry_after_ms.map(|ms| Duration::from_millis(ms.into())),
+            may_have_changed: false,
         }
     }
 }

@@ -1,0 +1,198 @@
+use std::fmt;
+
+use aloft_node::NodeError;
+use aloft_planner::{LeftOut, PlanError, PlanErrorKind};
+use aloft_provider::{self as provider, ProviderError};
+use aloft_state::StateError;
+use aloft_task::{Location, TaskError};
+use serde::Serialize;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input is wrong.
+    Invalid,
+    /// Nothing on offer fits.
+    Infeasible,
+    Unsupported,
+    /// No capacity anywhere.
+    Unavailable,
+    Auth,
+    Cloud,
+    /// A node cannot be reached, or cannot do what was asked.
+    Node,
+    /// No such job.
+    NotFound,
+    /// Something is wrong on this machine.
+    Local,
+}
+
+/// A failure, with its cause and the way out kept apart.
+#[derive(Clone, Debug, Serialize)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub hint: String,
+    #[serde(flatten)]
+    pub details: Box<Details>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<Tried>,
+}
+
+/// A place where a launch failed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Tried {
+    pub cloud: String,
+    pub region: String,
+    pub zone: Option<String>,
+    pub instance_type: String,
+    pub kind: provider::ErrorKind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: hint.into(), details: Box::default() }
+    }
+
+    pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message, hint)
+    }
+
+    pub fn unsupported(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message, hint)
+    }
+
+    pub fn file(verb: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+        Self::new(
+            ErrorKind::Local,
+            format!("cannot {verb} {}: {cause}", path.display()),
+            "check its permissions, and the free space on that disk",
+        )
+    }
+
+    pub(crate) fn of_cloud(cloud: &str, error: ProviderError) -> Self {
+        use provider::ErrorKind as Kind;
+        let (kind, hint) = match error.kind {
+            Kind::Auth => (ErrorKind::Auth, format!("`aloft check {cloud}` tests the credentials")),
+            Kind::NoCapacity => (ErrorKind::Unavailable, "try again later, or add --retry-until-up".into()),
+            Kind::Quota => (ErrorKind::Unavailable, format!("ask {cloud} for more quota")),
+            Kind::Unsupported => (ErrorKind::Unsupported, "change the task, or use another cloud".into()),
+            _ => (ErrorKind::Cloud, "try again; -v shows each request".into()),
+        };
+        Self::new(kind, format!("{cloud}: {}", error.message), error.hint.unwrap_or(hint))
+    }
+
+    pub(crate) fn of_node(cluster: &str, error: NodeError) -> Self {
+        match error {
+            NodeError::Local { message, hint } => Self::new(ErrorKind::Local, message, hint),
+            NodeError::Refused(why) => Self::new(
+                ErrorKind::Node,
+                format!("{cluster}: {why}"),
+                format!("`aloft ssh {cluster}` lets you look at the node"),
+            ),
+            NodeError::HostKeyChanged => Self::new(
+                ErrorKind::Node,
+                format!("will not connect to {cluster}: {error}"),
+                format!("if you know that it was restarted, `aloft start --force {cluster}` accepts the new key"),
+            ),
+            NodeError::Unreachable(why) => Self::new(
+                ErrorKind::Node,
+                format!("cannot reach {cluster}: {why}"),
+                format!("check your network; `aloft status -r {cluster}` asks the cloud"),
+            ),
+        }
+    }
+
+    /// Puts what was being done before the cause.
+    pub(crate) fn within(self, what: &str) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn and_hint(self, more: &str) -> Self {
+        Self { hint: format!("{}\n{more}", self.hint), ..self }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<TaskError> for Error {
+    fn from(error: TaskError) -> Self {
+        let mut converted = Self::invalid(
+            error.to_string(),
+            error.hint.unwrap_or_else(|| "correct it, and run the command again".into()),
+        );
+        converted.details.location = error.location.map(|location| *location);
+        converted
+    }
+}
+
+impl From<PlanError> for Error {
+    fn from(error: PlanError) -> Self {
+        let kind = if error.kind == PlanErrorKind::Invalid { ErrorKind::Invalid } else { ErrorKind::Infeasible };
+        Self::new(kind, error.message, error.hint).leaving_out(error.left_out)
+    }
+}
+
+impl Error {
+    /// The reasons join the message, so that a program that shows only that shows them too.
+    pub(crate) fn leaving_out(mut self, left_out: Vec<LeftOut>) -> Self {
+        for LeftOut { cloud, reason, .. } in &left_out {
+            self.message += &format!("\n{cloud}: {reason}");
+        }
+        self.details.left_out = left_out;
+        self
+    }
+}
+
+impl From<StateError> for Error {
+    fn from(error: StateError) -> Self {
+        Self::new(ErrorKind::Local, error.to_string(), error.hint())
+    }
+}
+
+/// Why a step on a cloud did not succeed. Failover follows the first kind only.
+pub(crate) enum Setback {
+    Cloud(ProviderError),
+    Own(Error),
+}
+
+impl Setback {
+    pub fn into_error(self, cloud: &str) -> Error {
+        match self {
+            Self::Cloud(error) => Error::of_cloud(cloud, error),
+            Self::Own(error) => error,
+        }
+    }
+}
+
+impl From<ProviderError> for Setback {
+    fn from(error: ProviderError) -> Self {
+        Self::Cloud(error)
+    }
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Own(error)
+    }
+}

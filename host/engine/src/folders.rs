@@ -1,0 +1,39 @@
+use std::path::PathBuf;
+
+/// Where aloft keeps its files.
+#[derive(Clone, Debug)]
+pub struct Folders {
+    pub config: PathBuf,
+    /// What cannot be made again: the state, ssh keys, imported catalogs and local nodes.
+    pub data: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Folders {
+    /// Everything in one folder.
+    pub fn within(home: PathBuf) -> Self {
+        Self { config: home.clone(), cache: home.join("cache"), data: home }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.yaml")
+    }
+
+    pub fn local_nodes(&self) -> PathBuf {
+        self.data.join("local")
+    }
+
+    /// The steps of a cluster's last launch.
+    pub fn provision_log(&self, cluster_name: &str) -> PathBuf {
+        self.data.join("logs").join(format!("{cluster_name}.log"))
+    }
+
+    /// An ssh config that covers every cluster.
+    pub fn ssh_config(&self) -> PathBuf {
+        self.data.join("ssh_config")
+    }
+
+    pub(crate) fn clusters(&self) -> PathBuf {
+        self.data.join("clusters")
+    }
+}

@@ -1,0 +1,254 @@
+//! A launch: everything that can be checked beforehand, then the machines, then the job.
+
+mod failover;
+pub(crate) mod fit;
+mod support;
+
+use aloft_planner::Candidate;
+use aloft_provider::text;
+use aloft_state::{Cluster, ClusterLock, Status, random_id};
+use aloft_task::{Autostop, Execution, Resources, Task, WaitFor};
+
+use crate::node::Nodes;
+use crate::node::uploads::Uploads;
+use crate::{Engine, Error, ErrorKind, Plan, Result, Scope, Started};
+
+const LONGEST_NAME: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LaunchOptions {
+    /// With none, a name is made up.
+    pub cluster: Option<String>,
+    /// These three amend the task's own `autostop`.
+    pub idle_minutes: Option<u32>,
+    pub down: bool,
+    pub wait_for: Option<WaitFor>,
+    /// Consent for a node to hold the account's key, where it has no other way to end itself.
+    pub send_key: bool,
+    pub retry_until_up: bool,
+    pub skip_setup: bool,
+    /// Skips `setup` and the mounts if they have succeeded on this cluster and are unchanged.
+    pub fast: bool,
+}
+
+/// A launch that has been checked and planned. Nothing is bought yet.
+pub struct Launch {
+    pub name: String,
+    /// None where the cluster exists already.
+    pub plan: Option<Plan>,
+    /// The cluster that will be used, or whose interrupted launch will go on.
+    pub existing: Option<Cluster>,
+    /// What the user should know before agreeing.
+    pub warnings: Vec<String>,
+    pub(crate) task: Task,
+    pub(crate) options: LaunchOptions,
+    pub(crate) uploads: Uploads,
+}
+
+impl LaunchOptions {
+    /// None leaves an existing cluster's autostop alone, and `Some(None)` switches it off.
+    pub(crate) fn autostop(&self, resources: &Resources) -> Option<Option<Autostop>> {
+        let mut autostop = match resources.autostop.clone() {
+            Some(Some(autostop)) => autostop,
+            _ if self.idle_minutes.is_some() || self.down => Autostop::after(0),
+            unset => return unset,
+        };
+        autostop.idle_minutes = self.idle_minutes.unwrap_or(autostop.idle_minutes);
+        autostop.wait_for = self.wait_for.unwrap_or(autostop.wait_for);
+        autostop.down |= self.down;
+        Some(Some(autostop))
+    }
+}
+
+impl Launch {
+    /// In the order that they will be tried.
+    pub fn candidates(&self) -> &[Candidate] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.tasks[0].candidates)
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+}
+
+impl Engine {
+    pub async fn prepare_launch(&self, task: Task, options: LaunchOptions) -> Result<Launch> {
+        let name = options.cluster.clone().unwrap_or_else(|| format!("aloft-{}", random_id(6)));
+        check_name(&name)?;
+        let mut warnings = support::check_task(&task, &self.config(&task.config))?;
+        self.store()?.check()?;
+        let uploads = self.gather(&task, true).await?;
+        warnings.extend(uploads.size_warning());
+        let mut launch = Launch { name, plan: None, existing: None, warnings, task, options, uploads };
+        if self.find(&launch.name)?.is_some() {
+            let _lock = self.lock(&launch.name).await?;
+            launch.existing = self.reusable(&launch, true).await?.filter(|cluster| cluster.current.is_some());
+        }
+        if !launch.existing.as_ref().is_some_and(|cluster| cluster.has_been_up) {
+            let mut plan = self.plan_launch(&launch).await?;
+            launch.warnings.append(&mut plan.warnings);
+            launch.warnings.extend(self.candidate_warnings(&launch, &plan.tasks[0].candidates[0]));
+            launch.plan = Some(plan);
+        }
+        Ok(launch)
+    }
+
+    /// Brings the cluster up, sends the files and queues the job.
+    pub async fn launch(&self, mut launch: Launch) -> Result<Started> {
+        let (_lock, mut cluster, nodes) = self.bring_up(&mut launch, true).await?;
+        let name = cluster.name.clone();
+        self.deploy(&mut cluster, nodes.expect("contact was asked for"), launch)
+            .await
+            .map_err(|error| error.and_hint(&format!("{name} is up; `aloft down {name}` removes it")))
+    }
+
+    /// Only brings the machines up, with their ports. No node is contacted, so no autostop is set.
+    pub async fn provision(&self, mut launch: Launch) -> Result<Cluster> {
+        self.bring_up(&mut launch, false).await.map(|(_, cluster, _)| cluster)
+    }
+
+    async fn bring_up(&self, launch: &mut Launch, contact: bool) -> Result<(ClusterLock, Cluster, Option<Nodes>)> {
+        for wait in crate::cloud::power::waits() {
+            let lock = self.lock(&launch.name).await?;
+            let (mut cluster, nodes) = match self.reusable(launch, false).await? {
+                Some(mut cluster) if cluster.has_been_up && cluster.current.is_some() => {
+                    let nodes = self.revive(&mut cluster, launch, contact).await?;
+                    (cluster, nodes)
+                }
+                record => match self.provision_anew(launch, record, contact).await {
+                    Err(error) if launch.options.retry_until_up && failover::is_worth_waiting_for(&error) => {
+                        drop(lock);
+                        self.step(format!("Nowhere has room; trying again in {} s", wait.as_secs()));
+                        self.clock().sleep(wait).await;
+                        // The plan before is as good as any while the clouds cannot be asked for a new one.
+                        launch.plan = self.plan_launch(launch).await.ok().or(launch.plan.take());
+                        continue;
+                    }
+                    outcome => outcome?,
+                },
+            };
+            self.mark_up(&mut cluster)?;
+            let ports =
+                fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?.ports.clone();
+            self.open_missing_ports(&mut cluster, &ports).await?;
+            return Ok((lock, cluster, nodes));
+        }
+        unreachable!("the waits never end")
+    }
+
+    /// The record under the launch's name, if there is one, once it is known to suit the task. The caller
+    /// holds the lock.
+    async fn reusable(&self, launch: &Launch, must_refresh: bool) -> Result<Option<Cluster>> {
+        let Some(mut cluster) = self.find(&launch.name)? else { return Ok(None) };
+        let is_as_seen =
+            launch.existing.as_ref().is_some_and(|seen| seen.id == cluster.id && seen.revision == cluster.revision);
+        if (must_refresh || !is_as_seen) && !self.refresh_locked(&mut cluster).await? {
+            return Ok(None);
+        }
+        if cluster.current.is_some() {
+            let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
+            self.missing_ports(&cluster, &resources.ports)?;
+            if must_refresh {
+                self.check_autostop(
+                    &cluster,
+                    launch.options.autostop(resources).flatten().as_ref(),
+                    launch.options.send_key,
+                )?;
+            }
+        }
+        Ok(Some(cluster))
+    }
+
+    /// A cluster that has been up is never moved or replaced.
+    async fn revive(&self, cluster: &mut Cluster, launch: &Launch, contact: bool) -> Result<Option<Nodes>> {
+        let was_up = cluster.status == Status::Up;
+        if !was_up {
+            self.power_on(cluster, launch.options.retry_until_up).await?;
+        }
+        if !contact {
+            return Ok(None);
+        }
+        let cloud = self.cloud_of(cluster)?.name();
+        let mut nodes = match self.connect(cluster).await {
+            Ok(nodes) => nodes,
+            Err(error) if was_up => return Err(Error::of_node(&cluster.name, error)),
+            Err(_) => self.await_nodes(cluster).await.map_err(|setback| setback.into_error(cloud))?,
+        };
+        if !was_up {
+            cluster.last_setup = None;
+            self.arm(cluster, &mut nodes, None, false).await?;
+        }
+        Ok(Some(nodes))
+    }
+
+    /// The plan, less the candidates that a launch cannot use.
+    async fn plan_launch(&self, launch: &Launch) -> Result<Plan> {
+        let is_open = |name: &str| self.enabled_clouds().any(|cloud| cloud.name() == name);
+        let names_one =
+            launch.task.resources.alternatives.iter().any(|resources| resources.cloud.as_deref().is_some_and(is_open));
+        if !names_one && self.enabled_clouds().all(|cloud| cloud.manifest().only_when_named) {
+            return Err(self.no_cloud_enabled(&launch.task));
+        }
+        let mut plan = self.plan(std::slice::from_ref(&launch.task), Execution::Serial, Scope::Enabled).await?;
+        self.drop_unusable(launch, &mut plan)?;
+        // If no cloud of the plan has answered, that is the one thing to report, and now.
+        let candidates = &plan.tasks[0].candidates;
+        if candidates.iter().all(|candidate| plan.unreachable.iter().any(|cloud| cloud == candidate.cloud()))
+            && !launch.options.retry_until_up
+        {
+            let mut outcome = Ok(());
+            for name in
+                plan.unreachable.iter().filter(|name| candidates.iter().any(|candidate| candidate.cloud() == *name))
+            {
+                let cloud = self.cloud(name)?;
+                match self.retry_briefly(cloud, || cloud.provider.identify(None)).await {
+                    Ok(_) => return Ok(plan),
+                    Err(error) => outcome = outcome.and(Err(Error::of_cloud(name, error))),
+                }
+            }
+            outcome?;
+        }
+        Ok(plan)
+    }
+
+    fn no_cloud_enabled(&self, task: &Task) -> Error {
+        match task.resources.alternatives[0].cloud.as_deref().map(|name| (name, self.manifest(name))) {
+            Some((name, Ok(manifest))) if self.config(&task.config).allows_cloud(name) => Error::new(
+                ErrorKind::Auth,
+                format!("{name} has no credentials"),
+                manifest.setup.clone().unwrap_or_else(|| "see `aloft check`".into()),
+            ),
+            Some((name, Ok(_))) => Error::new(
+                ErrorKind::Infeasible,
+                format!("{name} is not among `allowed_clouds`"),
+                "add it to that list in the config",
+            ),
+            Some((name, Err(_))) => Error::new(
+                ErrorKind::Infeasible,
+                format!("no {name} plugin is installed"),
+                "choose another cloud with --infra",
+            ),
+            None => Error::new(
+                ErrorKind::Auth,
+                "no cloud is enabled",
+                "`aloft check` says how to enable each; `--infra local` runs the task on this machine",
+            ),
+        }
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_valid = name.len() <= LONGEST_NAME
+        && name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.ends_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+    let rule = format!(
+        "start with a letter, end with a letter or digit, put only those and - _ . between, and keep to {LONGEST_NAME} characters"
+    );
+    if is_valid {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("`{}` cannot name a cluster", text::printable(name)), rule))
+    }
+}

@@ -1,0 +1,145 @@
+//! From a cluster that is up to a job in its queue.
+
+use aloft_node::Session;
+use aloft_node::job::{Capacity, Demand, JobSpec, JobStatus};
+use aloft_node::protocol::{Reply, Request};
+use aloft_state::{Cluster, random_id};
+use aloft_task::{Resources, Task};
+use secrecy::ExposeSecret;
+use sha2::{Digest, Sha256};
+
+use super::Nodes;
+use crate::launch::fit;
+use crate::{Engine, Error, Launch, Result, Started};
+
+impl Engine {
+    /// Sends the workdir and queues `run`. The task's `setup` and mounts are not for this.
+    pub async fn exec(&self, name: &str, task: &Task) -> Result<Started> {
+        let cluster = self.up_cluster(name).await?;
+        let resources = fit::alternative(task, &cluster, self.cloud_of(&cluster)?.manifest(), false)?;
+        if task.run.is_none() {
+            return Err(Error::invalid("the task has nothing to run", "give a command, or add `run` to the file"));
+        }
+        let closed = resources.ports.without(&cluster.ports);
+        if !closed.is_empty() {
+            return Err(Error::invalid(
+                format!("the task asks for {closed}, which {name} does not have open"),
+                format!("`exec` opens no ports; use `aloft launch -c {name}`"),
+            ));
+        }
+        let (uploads, connected) =
+            futures::join!(self.gather(task, false), self.reach(name, async |cluster| self.connect(cluster).await));
+        let (uploads, (cluster, mut nodes)) = (uploads?, connected?);
+        self.upload(name, uploads, &mut nodes.sessions).await?;
+        self.submit(&cluster, nodes, task, resources, None).await
+    }
+
+    pub(crate) async fn deploy(&self, cluster: &mut Cluster, mut nodes: Nodes, launch: Launch) -> Result<Started> {
+        let Launch { task, options, mut uploads, .. } = launch;
+        let resources = fit::alternative(&task, cluster, self.cloud_of(cluster)?.manifest(), true)?;
+        // First, so that the cluster ends itself even if nothing below succeeds.
+        if let Some(autostop) = options.autostop(resources) {
+            self.arm(cluster, &mut nodes, autostop, options.send_key).await?;
+        }
+        let digest = hex::encode(Sha256::digest(format!("{:?} {:?}", task.setup, task.file_mounts)));
+        let is_set_up = options.fast && has_set_up(cluster, &digest, &mut nodes.sessions[0]).await;
+        if is_set_up {
+            uploads.without_mounts();
+        }
+        self.upload(&cluster.name, uploads, &mut nodes.sessions).await?;
+        let setup = task.setup.clone().filter(|_| !is_set_up && !options.skip_setup);
+        let started = self.submit(cluster, nodes, &task, resources, setup).await?;
+        if let Some(job) = started.job_id.filter(|_| !is_set_up && !options.skip_setup) {
+            cluster.last_setup = Some((digest, job));
+            self.save(cluster)?;
+        }
+        Ok(started)
+    }
+
+    async fn submit(
+        &self,
+        cluster: &Cluster,
+        nodes: Nodes,
+        task: &Task,
+        resources: &Resources,
+        setup: Option<String>,
+    ) -> Result<Started> {
+        let Nodes { mut sessions, peers } = nodes;
+        let mut head = sessions.swap_remove(0);
+        if setup.is_none() && task.run.is_none() {
+            return Ok(Started::new(cluster, None, head));
+        }
+        let order = &self.attempt_of(cluster)?.order;
+        let installed = order.accelerator.as_ref().map_or(0.0, |accelerator| accelerator.count);
+        let capacity = Capacity { nodes: peers.len() as u32, gpus: installed.ceil() as u32, cpus: order.vcpus };
+        // Naming an instance type is asking for its accelerators.
+        let gpus = resources
+            .accelerators
+            .as_ref()
+            .map(|request| request.count)
+            .or(resources.instance_type.as_ref().map(|_| installed))
+            .unwrap_or(0.0);
+        let hosts_per_machine = capacity.nodes / order.num_nodes;
+        let time =
+            jiff::Timestamp::from_millisecond(self.clock().now()).unwrap_or_default().strftime("%Y-%m-%d-%H-%M-%S-%6f");
+        let spec = JobSpec {
+            token: random_id(12),
+            name: task.name.clone(),
+            user: self.options.user.clone(),
+            setup,
+            run: task.run.clone(),
+            variables: self.variables(cluster, task)?,
+            task_id_prefix: format!("sky-{time}_{}_", cluster.name),
+            demand: Demand {
+                nodes: task.nodes() * hosts_per_machine,
+                gpus: gpus.min(capacity.gpus.into()),
+                cpus: resources.cpus.map(|cpus| cpus.value),
+            },
+            capacity,
+            nodes: peers,
+        };
+        let request = Request::Submit(Box::new(spec));
+        let reply = match head.ask(&request).await {
+            // The token keeps it from running twice, if only the reply was lost.
+            Err(aloft_node::NodeError::Unreachable(_)) => {
+                async {
+                    head = self.connect_head(cluster).await?;
+                    head.ask(&request).await
+                }
+                .await
+            }
+            reply => reply,
+        };
+        match reply.map_err(|error| Error::of_node(&cluster.name, error))? {
+            Reply::Job(job) => Ok(Started::new(cluster, Some(job.id), head)),
+            _ => Err(Error::of_node(&cluster.name, Session::unexpected())),
+        }
+    }
+
+    fn variables(&self, cluster: &Cluster, task: &Task) -> Result<Vec<(String, String)>> {
+        let attempt = self.attempt_of(cluster)?;
+        let place = serde_json::json!({"cluster_name": cluster.name, "cloud": attempt.holdings.cloud, "region": attempt.holdings.region, "zone": attempt.zone()});
+        let ports = cluster.ports.iter().map(|port| port.to_string()).collect::<Vec<_>>().join("\n");
+        // Linux starts no program at all with a variable of 128 KiB, so a huge set is given as ranges.
+        let ports = if ports.len() < 100_000 { ports } else { cluster.ports.to_string().replace(',', "\n") };
+        let own = [
+            ("SKYPILOT_CLUSTER_INFO", place.to_string()),
+            ("SKYPILOT_USER", self.options.user.clone()),
+            ("ALOFT_PORTS", ports),
+        ];
+        let secrets = task.secrets.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned()));
+        Ok(own
+            .map(|(name, value)| (name.to_owned(), value))
+            .into_iter()
+            .chain(task.envs.clone())
+            .chain(secrets)
+            .collect())
+    }
+}
+
+async fn has_set_up(cluster: &Cluster, digest: &str, head: &mut Session) -> bool {
+    let Some((_, id)) = cluster.last_setup.as_ref().filter(|(last, _)| last == digest) else { return false };
+    let got_past_setup =
+        |status| matches!(status, JobStatus::Pending | JobStatus::Running | JobStatus::Succeeded | JobStatus::Failed);
+    matches!(head.ask(&Request::Jobs).await, Ok(Reply::Jobs(jobs)) if jobs.iter().any(|job| job.id == *id && got_past_setup(job.status)))
+}

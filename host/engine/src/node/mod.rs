@@ -1,0 +1,9 @@
+//! Everything that is asked of a cluster's nodes.
+
+pub(crate) mod autostop;
+mod connect;
+mod deploy;
+pub(crate) mod jobs;
+pub(crate) mod uploads;
+
+pub(crate) use connect::Nodes;

@@ -1,0 +1,209 @@
+//! The records. They are stored as JSON, so a field added later needs a default.
+
+use std::collections::BTreeSet;
+
+use aloft_provider::{Machine, MachineState, Marks, Millis, Order, PortSet, SideResource};
+use aloft_task::Autostop;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Status {
+    /// On its way up or down, or not whole.
+    Init,
+    Up,
+    Autostopping,
+    Stopped,
+    /// Given up, and the cloud has yet to confirm that all of it is gone.
+    Terminating,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Init => "INIT",
+            Self::Up => "UP",
+            Self::Autostopping => "AUTOSTOPPING",
+            Self::Stopped => "STOPPED",
+            Self::Terminating => "TERMINATING",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Its mark.
+    pub id: String,
+    pub name: String,
+    pub status: Status,
+    /// Why it has that status, where that is not plain.
+    pub note: Option<String>,
+    pub created_at: Millis,
+    /// From then on, failover leaves it alone.
+    pub has_been_up: bool,
+    /// The attempt that is the cluster. None once it is given up.
+    pub current: Option<Attempt>,
+    /// Attempts that were given up, and may still hold something.
+    pub owed: Vec<Attempt>,
+    pub ports: PortSet,
+    pub autostop: Option<Autostop>,
+    /// A digest of the last `setup` and mounts, and the job that ran them.
+    pub last_setup: Option<(String, u64)>,
+    /// Rises with each save.
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+/// One try at one place. It is saved before the cloud hears of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub order: Order,
+    pub hourly_price_per_node: Option<f64>,
+    /// Features of the cloud that these machines do not have.
+    pub lacks: Vec<String>,
+    /// Idempotency tokens derive from it.
+    pub token: String,
+    pub is_prepared: bool,
+    /// Ranks that the cloud has agreed to make, or has listed.
+    pub bought: BTreeSet<u32>,
+    /// The request whose outcome is not known yet.
+    pub request: Option<Request>,
+    pub holdings: Holdings,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub step: Step,
+    pub sent_at: Millis,
+    /// What the plugin needs to follow it, once the cloud has accepted it.
+    pub state: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    Prepare,
+    Create { ranks: Vec<u32> },
+}
+
+/// All that may exist under one set of marks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holdings {
+    pub cloud: String,
+    /// Absence counts only in a listing under this identity.
+    pub account: String,
+    pub marks: Marks,
+    pub region: String,
+    pub zone: Option<String>,
+    /// As last listed, in order of rank.
+    pub machines: Vec<Machine>,
+    /// Machines that the cloud said it made, and has not listed yet.
+    pub unlisted: Vec<String>,
+    /// Ranks whose create got no clear answer.
+    pub doubted: Vec<u32>,
+    /// Until then, the unlisted and the doubted may still appear.
+    pub machines_settle_at: Millis,
+    pub side_resources: Vec<SideResource>,
+    /// Until then, a side resource that is not on record may still appear.
+    pub side_resources_settle_at: Millis,
+}
+
+/// A stretch of time in which a cluster billed at one rate.
+#[derive(Clone, Debug, Serialize)]
+pub struct Usage {
+    pub cluster_id: String,
+    pub name: String,
+    pub cloud: String,
+    pub instance_type: String,
+    pub nodes: u32,
+    pub hourly_price_per_node: Option<f64>,
+    pub started_at: Millis,
+    pub ended_at: Option<Millis>,
+}
+
+/// Lower-case hexadecimal. At most 12 digits, which is as many as a UUID begins with at random.
+pub fn random_id(digits: usize) -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..digits].to_owned()
+}
+
+impl Cluster {
+    pub fn new(id: String, name: &str, created_at: Millis) -> Self {
+        Self {
+            id,
+            name: name.to_owned(),
+            status: Status::Init,
+            note: None,
+            created_at,
+            has_been_up: false,
+            current: None,
+            owed: Vec::new(),
+            ports: PortSet::default(),
+            autostop: None,
+            last_setup: None,
+            revision: 0,
+        }
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.current.iter().chain(&self.owed)
+    }
+
+    /// The attempt that says most about the cluster.
+    pub fn shown(&self) -> Option<&Attempt> {
+        self.current.as_ref().or_else(|| self.owed.iter().max_by_key(|attempt| attempt.billing_nodes()))
+    }
+
+    /// Dollars an hour for the machines that may be running.
+    pub fn hourly_price(&self) -> f64 {
+        self.attempts()
+            .map(|attempt| attempt.hourly_price_per_node.unwrap_or(0.0) * f64::from(attempt.billing_nodes()))
+            .fold(0.0, |sum, price| sum + price)
+    }
+}
+
+impl Attempt {
+    /// Machines that run, or may.
+    pub fn billing_nodes(&self) -> u32 {
+        let Holdings { machines, unlisted, doubted, .. } = &self.holdings;
+        let asked = match &self.request {
+            Some(Request { step: Step::Create { ranks }, .. }) => {
+                ranks.iter().filter(|rank| !self.bought.contains(rank)).count()
+            }
+            _ => 0,
+        };
+        (machines.iter().filter(|machine| machine.state != MachineState::Stopped).count()
+            + unlisted.len()
+            + doubted.len()
+            + asked) as u32
+    }
+
+    /// Only where all of the machines are in one.
+    pub fn zone(&self) -> Option<&str> {
+        let mut zones =
+            self.holdings.machines.iter().map(|machine| machine.zone.as_deref().or(self.order.site.zone.as_deref()));
+        let first = zones.next().unwrap_or(self.order.site.zone.as_deref());
+        first.filter(|_| zones.all(|zone| zone == first))
+    }
+}
+
+impl Holdings {
+    pub fn new(cloud: &str, account: String, marks: Marks, region: String, zone: Option<String>) -> Self {
+        Self {
+            cloud: cloud.to_owned(),
+            account,
+            marks,
+            region,
+            zone,
+            machines: Vec::new(),
+            unlisted: Vec::new(),
+            doubted: Vec::new(),
+            machines_settle_at: 0,
+            side_resources: Vec::new(),
+            side_resources_settle_at: 0,
+        }
+    }
+
+    pub fn may_hold_machines(&self) -> bool {
+        !self.machines.is_empty() || !self.unlisted.is_empty() || !self.doubted.is_empty()
+    }
+}
