@@ -2,4 +2,5 @@
 
 mod clouds;
 mod harness;
+mod launch;
 mod sandbox;

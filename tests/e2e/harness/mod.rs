@@ -2,8 +2,11 @@
 
 pub mod guests;
 pub mod plugin;
+mod user;
 
 use std::path::{Path, PathBuf};
+
+pub use user::{Run, User, on_ssh};
 
 /// Compiled plugins, shared by all tests.
 pub fn compile_cache() -> PathBuf {

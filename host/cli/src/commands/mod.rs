@@ -1,0 +1,121 @@
+//! A module for each command.
+
+mod autostop;
+mod cancel;
+mod catalog;
+mod check;
+mod cost_report;
+mod down;
+mod exec;
+mod gc;
+mod gpus;
+mod launch;
+mod logs;
+mod plan;
+mod plugin;
+mod queue;
+mod ssh;
+mod ssh_config;
+mod start;
+mod status;
+mod stop;
+mod validate;
+
+use aloft::engine::Result;
+
+use crate::{Code, Context};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Buy machines, or reuse a cluster, and run a task
+    #[command(after_help = "Example:\n  aloft launch -c train --gpus A100:8 task.yaml")]
+    Launch(launch::Args),
+    /// Run another job on a cluster, with no setup
+    #[command(after_help = "Example:\n  aloft exec train --gpus A100:1 -- python eval.py --fast")]
+    Exec(exec::Args),
+    /// Show where a task would run, in order, and at what price
+    #[command(after_help = "Example:\n  aloft plan task.yaml --clouds aws,lambda")]
+    Plan(plan::Args),
+    /// Check a task file, with no account or network
+    #[command(after_help = "Example:\n  aloft validate task.yaml")]
+    Validate(validate::Args),
+    /// List the clusters, and what they cost
+    #[command(after_help = "Example:\n  aloft status --refresh")]
+    Status(status::Args),
+    /// List the jobs on clusters
+    #[command(after_help = "Example:\n  aloft queue train")]
+    Queue(queue::Args),
+    /// Show or follow a job's log
+    #[command(after_help = "Example:\n  aloft logs train 2 --tail 50")]
+    Logs(logs::Args),
+    /// End jobs, with all their processes
+    #[command(after_help = "Example:\n  aloft cancel train 2 3")]
+    Cancel(cancel::Args),
+    /// Open a shell on a node, or run a command there
+    #[command(after_help = "Example:\n  aloft ssh train -- nvidia-smi")]
+    Ssh(ssh::Args),
+    /// Make `ssh CLUSTER`, rsync and editors work
+    #[command(after_help = "Example:\n  aloft ssh-config --install")]
+    SshConfig(ssh_config::Args),
+    /// Stop clusters, and keep their disks
+    #[command(after_help = "Example:\n  aloft stop train")]
+    Stop(stop::Args),
+    /// Start stopped clusters where they are
+    #[command(after_help = "Example:\n  aloft start train -i 30")]
+    Start(start::Args),
+    /// Have idle clusters stop or remove themselves
+    #[command(after_help = "Example:\n  aloft autostop train -i 30 --down")]
+    Autostop(autostop::Args),
+    /// Remove clusters, and all that was made for them
+    #[command(after_help = "Example:\n  aloft down 'train-*'")]
+    Down(down::Args),
+    /// Find what aloft made and has no record of
+    #[command(after_help = "Example:\n  aloft gc -y")]
+    Gc(gc::Args),
+    /// Estimate what clusters have cost
+    #[command(after_help = "Example:\n  aloft cost-report --days 7")]
+    CostReport(cost_report::Args),
+    /// Show which clouds are usable, and how to enable the rest
+    #[command(after_help = "Example:\n  aloft check runpod")]
+    Check(check::Args),
+    /// Show which accelerators are sold, and at what price
+    #[command(after_help = "Example:\n  aloft gpus list H100:8")]
+    Gpus(gpus::Args),
+    /// Manage the clouds' price lists
+    #[command(after_help = "Example:\n  aloft catalog update")]
+    Catalog(catalog::Args),
+    /// Show the provider plugins
+    #[command(after_help = "Example:\n  aloft plugin list")]
+    Plugin(plugin::Args),
+    /// The older name of `gpus list`
+    #[command(hide = true, after_help = "Example:\n  aloft show-gpus H100:8")]
+    ShowGpus(gpus::List),
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        match self {
+            Self::Launch(args) => args.run(context).await,
+            Self::Exec(args) => args.run(context).await,
+            Self::Plan(args) => args.run(context).await,
+            Self::Validate(args) => args.run(context),
+            Self::Status(args) => args.run(context).await,
+            Self::Queue(args) => args.run(context).await,
+            Self::Logs(args) => args.run(context).await,
+            Self::Cancel(args) => args.run(context).await,
+            Self::Ssh(args) => args.run(context).await,
+            Self::SshConfig(args) => args.run(context).await,
+            Self::Stop(args) => args.run(context).await,
+            Self::Start(args) => args.run(context).await,
+            Self::Autostop(args) => args.run(context).await,
+            Self::Down(args) => args.run(context).await,
+            Self::Gc(args) => args.run(context).await,
+            Self::CostReport(args) => args.run(context),
+            Self::Check(args) => args.run(context).await,
+            Self::Gpus(args) => args.run(context).await,
+            Self::Catalog(args) => args.run(context).await,
+            Self::Plugin(args) => args.run(context),
+            Self::ShowGpus(args) => args.run(context).await,
+        }
+    }
+}

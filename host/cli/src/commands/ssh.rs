@@ -1,0 +1,27 @@
+use std::os::unix::process::CommandExt;
+
+use aloft::engine::{Error, ErrorKind, Result};
+
+use crate::{Code, Context};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A cluster, or one of its workers as CLUSTER-worker1
+    node: String,
+    /// Run this instead of a shell
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    command: Vec<String>,
+}
+
+impl Args {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let mut command = context.open()?.engine.shell(&self.node, &self.command).await?;
+        context.terminal.rest();
+        let cause = command.exec();
+        Err(Error::new(
+            ErrorKind::Local,
+            format!("cannot run {}: {cause}", command.get_program().display()),
+            "install it, and put it on your PATH",
+        ))
+    }
+}

@@ -1,0 +1,80 @@
+//! Results, on standard output.
+
+use std::io::{self, Write};
+
+use aloft::provider::{Clock, SystemClock, text};
+use comfy_table::{ContentArrangement, Table, presets};
+
+/// What a shell reports for a process that a closed pipe has killed.
+const BROKEN_PIPE: i32 = 141;
+
+pub fn text(text: &str) {
+    if !text.is_empty() {
+        finish(writeln!(io::stdout().lock(), "{text}"));
+    }
+}
+
+pub fn json(value: &impl serde::Serialize) {
+    let mut encoded = serde_json::to_vec_pretty(value).expect("results are plain data");
+    encoded.push(b'\n');
+    finish(io::stdout().lock().write_all(&encoded));
+}
+
+fn finish(written: io::Result<()>) {
+    if let Some(cause) = written.err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = writeln!(io::stderr(), "error: cannot write the result: {cause}");
+        std::process::exit(1);
+    }
+}
+
+/// Where a job's log goes. With JSON output that is standard error, so that the result stands alone.
+pub struct LogSink<'a>(pub &'a crate::Context);
+
+impl Write for LogSink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.terminal.rest();
+        let written = if self.0.json {
+            io::stderr().write_all(bytes)
+        } else {
+            io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+        };
+        match written {
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(BROKEN_PIPE),
+            written => written.map(|()| bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Cells wrap only on a terminal, so that a script sees one line for each row.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header)
+        .add_rows(rows);
+    for (at, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, if at + 1 < N { 2 } else { 0 }));
+    }
+    table.trim_fmt()
+}
+
+pub fn dollars(amount: Option<f64>) -> String {
+    match amount {
+        None => "-".into(),
+        Some(small) if small > 0.0 && small < 0.1 => format!("{small:.3}"),
+        Some(amount) => format!("{amount:.2}"),
+    }
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
+pub fn ago(moment_ms: i64) -> String {
+    text::ago(SystemClock.now() - moment_ms)
+}

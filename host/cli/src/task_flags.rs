@@ -1,0 +1,204 @@
+//! The task that a command line describes: a file or a command, and the flags laid over it.
+
+use std::path::{Path, PathBuf};
+
+use aloft::engine::{Error, Result};
+use aloft::task::{Clouds, Overrides, Reader, Task, TaskFile, WaitFor, parse_env_file};
+use aloft::{Aloft, read_limited};
+
+use crate::{Context, bad_usage};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Overriding the task (`none` removes a value)")]
+pub struct TaskFlags {
+    /// The task's name
+    #[arg(short, long)]
+    name: Option<String>,
+    /// CLOUD[/REGION[/ZONE]], with * for any part
+    #[arg(long, conflicts_with_all = ["cloud", "region", "zone"])]
+    infra: Option<String>,
+    #[arg(long, hide = true)]
+    cloud: Option<String>,
+    #[arg(long, hide = true)]
+    region: Option<String>,
+    #[arg(long, hide = true)]
+    zone: Option<String>,
+    /// Accelerators on each node, such as A100:8 or 80GB+
+    #[arg(long)]
+    gpus: Option<String>,
+    /// vCPUs on each node: 4 exactly, or 4+
+    #[arg(long)]
+    cpus: Option<String>,
+    /// GB on each node: 32, 32+, or 4x for each vCPU
+    #[arg(long)]
+    memory: Option<String>,
+    /// The cloud's name for the machine
+    #[arg(short = 't', long, value_name = "TYPE")]
+    instance_type: Option<String>,
+    /// Nodes in the task
+    #[arg(long, value_name = "N")]
+    num_nodes: Option<String>,
+    /// Use spot machines
+    #[arg(long, overrides_with = "no_use_spot")]
+    use_spot: bool,
+    /// Use on-demand machines
+    #[arg(long)]
+    no_use_spot: bool,
+    /// The most dollars an hour for one node
+    #[arg(long, value_name = "DOLLARS")]
+    max_hourly_cost: Option<String>,
+    /// GB of the boot disk
+    #[arg(long, value_name = "GB")]
+    disk_size: Option<String>,
+    /// low, medium, high, ultra or best
+    #[arg(long, value_name = "TIER")]
+    disk_tier: Option<String>,
+    /// standard or best
+    #[arg(long, value_name = "TIER")]
+    network_tier: Option<String>,
+    /// Local disks, such as nvme:500+
+    #[arg(long, value_name = "DISK")]
+    local_disk: Option<String>,
+    /// docker:IMAGE, or a cloud's id for an image
+    #[arg(long, value_name = "IMAGE")]
+    image_id: Option<String>,
+    /// Ports to open, such as 8080 or 8000-8010; may be repeated
+    #[arg(long)]
+    ports: Vec<String>,
+    /// The folder to send to ~/sky_workdir
+    #[arg(long, value_name = "FOLDER", conflicts_with = "git_url")]
+    workdir: Option<String>,
+    /// A git repository to use as the workdir
+    #[arg(long, value_name = "URL")]
+    git_url: Option<String>,
+    /// Its branch, tag or commit
+    #[arg(long, value_name = "REF")]
+    git_ref: Option<String>,
+    /// A variable for the task; NAME alone copies your own
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// A file of NAME=VALUE lines
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<PathBuf>,
+    /// Like --env, but never shown or stored
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    secret: Vec<String>,
+    /// Like --env-file, for secrets
+    #[arg(long, value_name = "FILE")]
+    secret_file: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Autostop")]
+pub struct AutostopFlags {
+    /// Stop the cluster after it has been idle for this many minutes
+    #[arg(short, long = "idle-minutes-to-autostop", alias = "idle-minutes", value_name = "MINUTES")]
+    pub idle_minutes: Option<u32>,
+    /// Remove the cluster instead of stopping it
+    #[arg(long)]
+    pub down: bool,
+    /// What counts as activity: jobs_and_ssh (the default), jobs or none
+    #[arg(long, value_parser = wait_for, value_name = "WHAT")]
+    pub wait_for: Option<WaitFor>,
+    /// Let a node hold your API key, where it has no other way to end itself
+    #[arg(long)]
+    pub send_key: bool,
+}
+
+impl AutostopFlags {
+    pub fn after(&self, default_minutes: u32) -> aloft::task::Autostop {
+        let usual = aloft::task::Autostop::after(self.idle_minutes.unwrap_or(default_minutes));
+        aloft::task::Autostop { down: self.down, wait_for: self.wait_for.unwrap_or_default(), ..usual }
+    }
+}
+
+fn wait_for(text: &str) -> std::result::Result<WaitFor, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "write jobs_and_ssh, jobs or none")
+}
+
+impl TaskFlags {
+    /// Ready to plan: every required variable has a value.
+    pub fn load(&self, context: &Context, aloft: &Aloft, words: &[String]) -> Result<TaskFile> {
+        let file = match words {
+            [word] if is_task_file(word) => self.read(&aloft.clouds, Path::new(word))?,
+            words => Reader { clouds: &aloft.clouds, overrides: &self.overrides()? }
+                .command(Some(words.join(" ")).filter(|line| !line.is_empty()).as_deref())?,
+        };
+        context.terminal.warn(aloft.warnings.iter().chain(&file.warnings));
+        file.require_variables()?;
+        Ok(file)
+    }
+
+    pub fn load_one(&self, context: &Context, aloft: &Aloft, words: &[String]) -> Result<Task> {
+        let several = |tasks: Vec<Task>| {
+            Error::unsupported(
+                format!("the file holds {} tasks, and one cluster runs one", tasks.len()),
+                "put each in a file of its own; `aloft plan` takes them all",
+            )
+        };
+        <[Task; 1]>::try_from(self.load(context, aloft, words)?.tasks).map(|[task]| task).map_err(several)
+    }
+
+    pub fn read(&self, clouds: &Clouds, path: &Path) -> Result<TaskFile> {
+        Ok(Reader { clouds, overrides: &self.overrides()? }.file(&path.display().to_string(), &read_limited(path)?)?)
+    }
+
+    fn overrides(&self) -> Result<Overrides> {
+        let spot = (self.use_spot || self.no_use_spot).then(|| self.use_spot.to_string());
+        let ports = (!self.ports.is_empty()).then(|| self.ports.join(","));
+        #[rustfmt::skip]
+        let resources = [
+            ("infra", &self.infra), ("cloud", &self.cloud), ("region", &self.region), ("zone", &self.zone),
+            ("accelerators", &self.gpus), ("cpus", &self.cpus), ("memory", &self.memory), ("use_spot", &spot),
+            ("instance_type", &self.instance_type), ("max_hourly_cost", &self.max_hourly_cost), ("ports", &ports),
+            ("disk_size", &self.disk_size), ("disk_tier", &self.disk_tier), ("local_disk", &self.local_disk),
+            ("network_tier", &self.network_tier), ("image_id", &self.image_id),
+        ];
+        Ok(Overrides {
+            name: self.name.clone(),
+            num_nodes: self.num_nodes.clone(),
+            resources: resources.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))).collect(),
+            workdir: self.workdir.clone(),
+            git_url: self.git_url.clone(),
+            git_ref: self.git_ref.clone(),
+            envs: variables("--env", &self.env_file, &self.env)?,
+            secrets: variables("--secret", &self.secret_file, &self.secret)?
+                .into_iter()
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
+        })
+    }
+}
+
+fn variables(flag: &str, files: &[PathBuf], assignments: &[String]) -> Result<Vec<(String, String)>> {
+    let mut variables = Vec::new();
+    for file in files {
+        variables.extend(parse_env_file(&file.display().to_string(), &read_limited(file)?)?);
+    }
+    let own = |name: &str| {
+        std::env::var(name).unwrap_or_else(|_| {
+            bad_usage(format!("{flag} {name}: that variable is not set; set it, or write {name}=VALUE"))
+        })
+    };
+    let pair = |text: &String| {
+        text.split_once('=')
+            .map_or_else(|| (text.clone(), own(text)), |(name, value)| (name.to_owned(), value.to_owned()))
+    };
+    Ok(variables.into_iter().chain(assignments.iter().map(pair)).collect())
+}
+
+/// A misspelt `task.yaml` must never be run as a command on a machine that was bought for it.
+fn is_task_file(word: &str) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    let (path, lower) = (Path::new(word), word.to_lowercase());
+    let is_program = |found: &std::fs::Metadata| {
+        found.is_dir()
+            || (found.is_file() && found.permissions().mode() & 0o111 != 0)
+            || lower.ends_with(".sh")
+            || lower.ends_with(".py")
+    };
+    if lower.ends_with(".yaml") || lower.ends_with(".yml") {
+        return path.exists() || !word.contains(char::is_whitespace) || path.parent().is_some_and(Path::is_dir);
+    }
+    word.contains(['.', '/']) && path.metadata().is_ok_and(|found| !is_program(&found))
+}
