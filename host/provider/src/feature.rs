@@ -18,6 +18,8 @@ pub const BEST_NETWORK: &str = "network-tier:best";
 pub const CONTROLLER: &str = "controller";
 /// Only in `lacks`: every port is open there.
 pub const FIREWALL: &str = "firewall";
+/// Only in `lacks`: the manifest's `self_end` would leave part of such a machine billing.
+pub const SELF_END: &str = "self-end";
 
 pub fn disk_tier(tier: &str) -> String {
     format!("disk-tier:{tier}")

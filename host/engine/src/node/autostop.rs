@@ -3,7 +3,9 @@
 use aloft_node::protocol::{Authority, AutostopPolicy, Ending, HttpRequest, Key, Request};
 use aloft_planner::Candidate;
 use aloft_provider::manifest::EndMeans;
-use aloft_provider::{Connection, EndAction, Machine, Manifest, NodeAuthority, ProviderResult, RequestTemplate};
+use aloft_provider::{
+    Connection, EndAction, Machine, Manifest, NodeAuthority, ProviderResult, RequestTemplate, feature,
+};
 use aloft_state::Cluster;
 use aloft_task::{Autostop, Config, WaitFor};
 use futures::future::try_join_all;
@@ -81,7 +83,8 @@ impl Engine {
         } else {
             means(EndAction::Stop)
         };
-        let (action, means) = chosen.ok_or_else(|| {
+        let can_end_itself = machines.lacks.iter().all(|lacked| lacked != feature::SELF_END);
+        let (action, means) = chosen.filter(|_| can_end_itself).ok_or_else(|| {
             Error::unsupported(
                 format!("{} machines on {cloud} cannot end themselves", machines.instance_type),
                 "do without autostop",
