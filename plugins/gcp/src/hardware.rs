@@ -1,0 +1,78 @@
+//! What Google's price list leaves unsaid: which machines go with which accelerators.
+
+pub const TPU_VM: &str = "TPU-VM";
+pub const TPU_PREFIX: &str = "tpu-";
+
+const SHAPES: [&str; 3] = ["standard", "highmem", "highcpu"];
+
+/// A GPU that is attached to an n1 machine.
+pub struct AttachedGpu {
+    pub name: &'static str,
+    /// For each count: the most vCPUs and GiB of a host, and its default vCPUs.
+    pub hosts: &'static [(u32, f64, f64, f64)],
+}
+
+const ATTACHED_GPUS: [AttachedGpu; 4] = [
+    AttachedGpu { name: "T4", hosts: &[(1, 48., 312., 4.), (2, 48., 312., 8.), (4, 96., 624., 48.)] },
+    AttachedGpu { name: "P4", hosts: &[(1, 24., 156., 8.), (2, 48., 312., 16.), (4, 96., 624., 32.)] },
+    AttachedGpu { name: "P100", hosts: &[(1, 16., 104., 8.), (2, 32., 208., 16.), (4, 96., 624., 32.)] },
+    AttachedGpu {
+        name: "V100",
+        hosts: &[(1, 12., 78., 8.), (2, 24., 156., 16.), (4, 48., 312., 32.), (8, 96., 624., 64.)],
+    },
+];
+
+pub fn attached_gpu(name: &str) -> Option<&'static AttachedGpu> {
+    ATTACHED_GPUS.iter().find(|gpu| gpu.name.eq_ignore_ascii_case(name))
+}
+
+/// The most vCPUs and GiB of a host, where a zone allows less than others.
+pub fn zone_limit(gpu: &str, count: u32, zone: &str) -> Option<(f64, f64)> {
+    let is_narrow = ["us-east1-c", "europe-west1-b", "europe-west1-d"].contains(&zone);
+    (gpu == "P100" && count == 4 && is_narrow).then_some((64., 208.))
+}
+
+pub fn series(instance_type: &str) -> &str {
+    instance_type.split('-').next().unwrap_or_default()
+}
+
+/// Whether it is a `standard`, `highmem` or `highcpu` machine of one of these series.
+pub fn is_plain(instance_type: &str, of_series: &[&str]) -> bool {
+    of_series.contains(&series(instance_type)) && instance_type.split('-').nth(1).is_some_and(|it| SHAPES.contains(&it))
+}
+
+pub fn is_arm(instance_type: &str) -> bool {
+    ["t2a", "c4a", "n4a", "a4x"].contains(&series(instance_type))
+}
+
+/// Such a machine cannot be had without its GPUs.
+pub fn has_built_in_gpus(instance_type: &str) -> bool {
+    ["a2", "a3", "a4", "a4x", "g2", "g4"].contains(&series(instance_type))
+}
+
+pub fn built_in_gpus(instance_type: &str) -> Option<(&'static str, u32)> {
+    let (family, size) = instance_type.rsplit_once('-')?;
+    let name = match family {
+        "a2-highgpu" | "a2-megagpu" => "A100",
+        "a2-ultragpu" => "A100-80GB",
+        "a3-highgpu" => "H100",
+        "a3-megagpu" => "H100-MEGA",
+        "a3-ultragpu" => "H200",
+        "a4-highgpu" => "B200",
+        "g2-standard" => "L4",
+        "g4-standard" => "RTXPRO6000",
+        _ => return None,
+    };
+    let count = match (name, size) {
+        ("L4", "24" | "48" | "96") => size.parse::<u32>().ok()? / 12,
+        ("L4", _) => 1,
+        ("RTXPRO6000", _) => size.parse::<u32>().ok()? / 48,
+        _ => size.strip_suffix('g')?.parse().ok()?,
+    };
+    Some((name, count))
+}
+
+/// A slice that spans several hosts.
+pub fn is_tpu_pod(accelerator: &str) -> bool {
+    accelerator.rsplit('-').next().and_then(|size| size.parse::<u32>().ok()).is_some_and(|size| size > 8)
+}
