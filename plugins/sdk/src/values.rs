@@ -1,8 +1,8 @@
 //! Constructors and accessors for the contract's records.
 
 use crate::{
-    Account, Connection, Context, Host, Machine, MachineState, MachineType, Marks, Order, Pending, PortRange,
-    RequestTemplate, SideResource, SshTarget,
+    Account, Connection, Context, Error, ErrorKind, ErrorScope, Host, Machine, MachineState, MachineType, Marks, Order,
+    Pending, PortRange, RequestTemplate, Result, SideResource, SshTarget,
 };
 
 impl Context {
@@ -39,6 +39,19 @@ impl Order {
     pub fn config_value(&self, key: &str) -> serde_json::Value {
         let config: serde_json::Value = serde_json::from_str(&self.config).unwrap_or_default();
         config.get(key).cloned().unwrap_or_default()
+    }
+
+    /// Refuses the order if a look at the cloud's stock found none. A look that failed proves nothing
+    /// and stops nothing, unless the cloud asked for a pause.
+    pub fn require_stock(&self, has_stock: Result<bool>) -> Result<()> {
+        match has_stock {
+            Ok(false) => Err(Error::no_capacity(
+                ErrorScope::Offer,
+                format!("{} is sold out in {}", self.instance_type, self.site.region),
+            )),
+            Err(error) if error.kind == ErrorKind::RateLimited => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn accelerator_arg(&self, name: &str) -> Option<&str> {
