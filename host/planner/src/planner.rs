@@ -203,46 +203,18 @@ impl Planner {
         }
 
         let place = Asked { region: resources.region.as_deref(), zone: resources.zone.as_deref() };
-        let mut narrow = |what: String,
-                          knows: &dyn Fn(&Market) -> bool,
-                          unknown: &dyn Fn(&[&Arc<Market>]) -> Result<PlanError, PlanError>| {
-            let knowing: Vec<_> = markets.iter().copied().filter(|market| knows(market)).collect();
-            if let [first, _, ..] = knowing.as_slice() {
-                let clouds = text::list(knowing.iter().map(|market| &market.manifest.name), 10);
-                return Err(PlanError::invalid(
-                    format!("{what} exists on several clouds: {clouds}"),
-                    format!("say which, as in `cloud: {}`", first.manifest.name),
-                ));
-            }
-            if knowing.is_empty() && !markets.is_empty() {
-                let error = unknown(&markets)?;
-                if markets.iter().all(|market| !market.catalog.is_approximate()) {
-                    return Err(error);
-                }
-                for market in &markets {
-                    leave_out(&market.manifest.name, format!("its price list has no {what}; {}", error.hint));
-                }
-            }
-            markets = knowing;
-            Ok(())
-        };
-        if place.region.is_some() || place.zone.is_some() {
-            narrow(place.describe(), &|market| place.is_in(market), &|markets| place.explain(markets))?;
-        }
-        if let Some(name) = &resources.instance_type {
-            let unknown = |markets: &[&Arc<Market>]| {
-                let cloud = if let [only] = markets { &only.manifest.name } else { "any enabled cloud" };
-                let hint = text::did_you_mean(name, markets.iter().flat_map(|market| instance_types(market)));
-                Ok(PlanError::invalid(
-                    format!("`{name}` is not an instance type of {cloud}"),
-                    hint.unwrap_or_else(|| "ask by `cpus`, `memory` and `accelerators` instead".into()),
-                ))
+        if !markets.is_empty() && (place.region.is_some() || place.zone.is_some()) {
+            markets = match the_one(&place.describe(), &markets, |market| place.is_in(market))? {
+                Some(market) => vec![market],
+                None => unknown(&place.describe(), &markets, place.explain(&markets)?, &mut leave_out)?,
             };
-            narrow(
-                format!("instance type `{name}`"),
-                &|market| instance_types(market).any(|known| known == name),
-                &unknown,
-            )?;
+        }
+        if let Some(name) = resources.instance_type.as_ref().filter(|_| !markets.is_empty()) {
+            let what = format!("instance type `{name}`");
+            markets = match the_one(&what, &markets, |market| instance_types(market).any(|known| known == name))? {
+                Some(market) => vec![market],
+                None => unknown(&what, &markets, no_such_type(name, &markets), leave_out)?,
+            };
         }
         Ok(markets)
     }
@@ -299,6 +271,49 @@ impl Planner {
             _ => Ok(()),
         }
     }
+}
+
+/// The market that knows a name, if any does. Several are too many.
+fn the_one<'a>(
+    what: &str,
+    markets: &[&'a Arc<Market>],
+    knows: impl Fn(&Market) -> bool,
+) -> Result<Option<&'a Arc<Market>>, PlanError> {
+    match markets.iter().copied().filter(|market| knows(market)).collect::<Vec<_>>().as_slice() {
+        knowing @ [first, _, ..] => {
+            let clouds = text::list(knowing.iter().map(|market| &market.manifest.name), 10);
+            Err(PlanError::invalid(
+                format!("{what} exists on several clouds: {clouds}"),
+                format!("say which, as in `cloud: {}`", first.manifest.name),
+            ))
+        }
+        knowing => Ok(knowing.first().copied()),
+    }
+}
+
+/// A name that no catalog has is a mistake only if the catalogs are complete. Otherwise it just leaves no market.
+fn unknown<'a>(
+    what: &str,
+    markets: &[&Arc<Market>],
+    mistake: PlanError,
+    mut leave_out: impl FnMut(&str, String),
+) -> Result<Vec<&'a Arc<Market>>, PlanError> {
+    if markets.iter().all(|market| !market.catalog.is_approximate()) {
+        return Err(mistake);
+    }
+    for market in markets {
+        leave_out(&market.manifest.name, format!("its price list has no {what}; {}", mistake.hint));
+    }
+    Ok(Vec::new())
+}
+
+fn no_such_type(name: &str, markets: &[&Arc<Market>]) -> PlanError {
+    let cloud = if let [only] = markets { &only.manifest.name } else { "any enabled cloud" };
+    let hint = text::did_you_mean(name, markets.iter().flat_map(|market| instance_types(market)));
+    PlanError::invalid(
+        format!("`{name}` is not an instance type of {cloud}"),
+        hint.unwrap_or_else(|| "ask by `cpus`, `memory` and `accelerators` instead".into()),
+    )
 }
 
 fn instance_types(market: &Market) -> impl Iterator<Item = &str> {
