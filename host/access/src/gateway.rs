@@ -19,7 +19,7 @@ const MAX_URL_BYTES: usize = 32 << 10;
 const MAX_TRACE_CHARS: usize = 1000;
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// Tells a server behind an endpoint which host the request was meant for.
-const INTENDED_HOST: &str = "x-aloft-origin";
+pub(crate) const INTENDED_HOST: &str = "x-aloft-origin";
 /// These would steer the request elsewhere, or bring the reply in a form that cannot be scrubbed.
 const HOST_HEADERS: [&str; 10] = [
     "host",

@@ -1,5 +1,6 @@
 //! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
 
+mod google;
 mod header;
 
 use std::sync::Arc;
@@ -56,6 +57,7 @@ pub fn for_manifest(manifest: &Manifest, surroundings: Surroundings) -> Result<O
         Some(Credential::Header { header, prefix, sources }) => {
             Box::new(header::HeaderKey::new(header, prefix, sources, &manifest.self_end, surroundings)?)
         }
+        Some(Credential::GoogleOauth) => Box::new(google::GoogleOauth::new(manifest, surroundings)?),
         Some(other) => return Err(format!("this version of aloft lacks the credential scheme {other:?}")),
     }))
 }

@@ -1,0 +1,94 @@
+//! Google's OAuth: application default credentials, or the login of `gcloud`.
+
+mod login;
+mod runtime;
+mod token;
+
+use std::time::{Duration, SystemTime};
+
+use aloft_provider::manifest::EndMeans;
+use aloft_provider::{Manifest, NodeAuthority, Pairs};
+use async_trait::async_trait;
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::Mutex;
+use url::Url;
+
+use super::{Scheme, Surroundings};
+use crate::Failure;
+use login::Login;
+use token::Token;
+
+/// One token opens all of Google's APIs, some of whose hosts serve what customers put there.
+const SERVICES: [&str; 4] = [
+    "https://compute.googleapis.com",
+    "https://tpu.googleapis.com",
+    "https://cloudresourcemanager.googleapis.com",
+    "https://cloudbilling.googleapis.com",
+];
+const METADATA_HOST: &str = "metadata.google.internal";
+const METADATA_TOKEN: &str =
+    "http://metadata.google.internal/computeMetadata/v1/instance/service-accounts/default/token";
+const QUOTA_PROJECT: &str = "x-goog-user-project";
+const RENEW_BEFORE: Duration = Duration::from_secs(120);
+
+pub struct GoogleOauth {
+    surroundings: Surroundings,
+    /// With the project that pays for the requests, if that is to be said.
+    session: Mutex<Option<(Token, Option<String>)>>,
+}
+
+impl GoogleOauth {
+    pub fn new(manifest: &Manifest, surroundings: Surroundings) -> Result<Self, String> {
+        let is_service = |url: &str| SERVICES.contains(&url.trim_end_matches('/'));
+        match manifest.origins.iter().find(|origin| origin.credential && !is_service(&origin.url)) {
+            Some(origin) => Err(format!("a Google credential may not be sent to `{}`", origin.url)),
+            None => Ok(Self { surroundings, session: Mutex::new(None) }),
+        }
+    }
+
+    async fn session(&self) -> Result<(Token, Option<String>), Failure> {
+        let mut session = self.session.lock().await;
+        if let Some(fresh) = session.as_ref().filter(|(token, _)| SystemTime::now() + RENEW_BEFORE < token.expires_at) {
+            return Ok(fresh.clone());
+        }
+        let login = Login::find(&self.surroundings).ok_or_else(|| login::refused("there is no Google login"))?;
+        let file = login.read()?;
+        let token = token::fetch(&self.surroundings, &login, &file).await?;
+        let quota_project =
+            self.surroundings.environment.var("GOOGLE_CLOUD_QUOTA_PROJECT").or(file["quota_project_id"].as_str());
+        Ok(session.insert((token, quota_project.filter(|id| !id.is_empty()).map(str::to_owned))).clone())
+    }
+}
+
+#[async_trait]
+impl Scheme for GoogleOauth {
+    fn is_present(&self) -> bool {
+        Login::find(&self.surroundings).is_some()
+    }
+
+    async fn authorize(&self, request: &mut reqwest::Request, _: &Url) -> Result<Vec<SecretString>, Failure> {
+        let (token, quota_project) = self.session().await?;
+        let header = |text: &str| {
+            HeaderValue::try_from(text).map_err(|_| login::refused("the Google login holds a control code"))
+        };
+        let mut bearer = header(&format!("Bearer {}", token.secret.expose_secret()))?;
+        bearer.set_sensitive(true);
+        request.headers_mut().insert(AUTHORIZATION, bearer);
+        if let Some(project) = quota_project {
+            request.headers_mut().insert(QUOTA_PROJECT, header(&project)?);
+        }
+        Ok(vec![token.secret])
+    }
+
+    async fn settings(&self) -> Result<Pairs, Failure> {
+        Ok(login::project(&self.surroundings).map(|project| ("project".to_owned(), project)).into_iter().collect())
+    }
+
+    fn node_authority(&self, means: EndMeans) -> Option<NodeAuthority> {
+        let url = Url::parse(METADATA_TOKEN).ok().filter(|_| means == EndMeans::NodeIdentity)?;
+        let url = self.surroundings.endpoint.as_ref().map_or_else(|| url.clone(), |endpoint| endpoint.redirect(&url));
+        Some(NodeAuthority::Identity { url: url.into(), headers: vec![("Metadata-Flavor".into(), "Google".into())] })
+    }
+}
