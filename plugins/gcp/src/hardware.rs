@@ -8,16 +8,36 @@ const SHAPES: [&str; 3] = ["standard", "highmem", "highcpu"];
 /// A GPU that is attached to an n1 machine.
 pub struct AttachedGpu {
     pub name: &'static str,
+    pub api_name: &'static str,
+    /// Older than Turing, so NVIDIA's open kernel modules cannot drive it.
+    pub needs_closed_driver: bool,
     /// For each count: the most vCPUs and GiB of a host, and its default vCPUs.
     pub hosts: &'static [(u32, f64, f64, f64)],
 }
 
 const ATTACHED_GPUS: [AttachedGpu; 4] = [
-    AttachedGpu { name: "T4", hosts: &[(1, 48., 312., 4.), (2, 48., 312., 8.), (4, 96., 624., 48.)] },
-    AttachedGpu { name: "P4", hosts: &[(1, 24., 156., 8.), (2, 48., 312., 16.), (4, 96., 624., 32.)] },
-    AttachedGpu { name: "P100", hosts: &[(1, 16., 104., 8.), (2, 32., 208., 16.), (4, 96., 624., 32.)] },
+    AttachedGpu {
+        name: "T4",
+        api_name: "nvidia-tesla-t4",
+        needs_closed_driver: false,
+        hosts: &[(1, 48., 312., 4.), (2, 48., 312., 8.), (4, 96., 624., 48.)],
+    },
+    AttachedGpu {
+        name: "P4",
+        api_name: "nvidia-tesla-p4",
+        needs_closed_driver: true,
+        hosts: &[(1, 24., 156., 8.), (2, 48., 312., 16.), (4, 96., 624., 32.)],
+    },
+    AttachedGpu {
+        name: "P100",
+        api_name: "nvidia-tesla-p100",
+        needs_closed_driver: true,
+        hosts: &[(1, 16., 104., 8.), (2, 32., 208., 16.), (4, 96., 624., 32.)],
+    },
     AttachedGpu {
         name: "V100",
+        api_name: "nvidia-tesla-v100",
+        needs_closed_driver: true,
         hosts: &[(1, 12., 78., 8.), (2, 24., 156., 16.), (4, 48., 312., 32.), (8, 96., 624., 64.)],
     },
 ];
@@ -75,4 +95,15 @@ pub fn built_in_gpus(instance_type: &str) -> Option<(&'static str, u32)> {
 /// A slice that spans several hosts.
 pub fn is_tpu_pod(accelerator: &str) -> bool {
     accelerator.rsplit('-').next().and_then(|size| size.parse::<u32>().ok()).is_some_and(|size| size > 8)
+}
+
+pub fn disk_type(instance_type: &str, tier: Option<&str>) -> &'static str {
+    let series = series(instance_type);
+    let takes_only_hyperdisk = ["n4", "n4a", "n4d", "c4", "c4a", "c4d", "m4", "a4", "a4x", "g4"].contains(&series);
+    match tier {
+        _ if takes_only_hyperdisk || instance_type.starts_with("a3-ultragpu") => "hyperdisk-balanced",
+        Some("low") if !["a3", "g2", "c3", "c3d", "m3"].contains(&series) => "pd-standard",
+        Some("high" | "ultra" | "best") => "pd-ssd",
+        _ => "pd-balanced",
+    }
 }

@@ -1,20 +1,59 @@
 //! Nodes that are Compute Engine VMs or Cloud TPUs.
 
+mod api;
 mod catalog;
+mod errors;
+mod firewall;
 mod hardware;
+mod listing;
+mod network;
+mod operation;
+mod part;
+mod tpu;
+mod vetting;
+mod vm;
 
 use aloft_sdk::{
-    Account, Batch, Context, Creation, Error, File, Listing, Machine, MachineRef, Order, Progress, Provider, Query,
-    Result, skypilot,
+    Account, Action, Arming, Batch, Context, Creation, Error, ErrorKind, File, Listing, Machine, MachineRef, Order,
+    PortChange, Preparation, Progress, Provider, Query, Result, SideResource, skypilot,
 };
+
+use api::Project;
+use operation::Goal;
+use part::{Kind, Part};
 
 aloft_sdk::plugin!(Gcp, manifest = "../manifest.toml", prices = "../prices.toml");
 
-pub struct Gcp;
+const PROJECT_HINT: &str =
+    "run `gcloud config set project PROJECT`, or set GOOGLE_CLOUD_PROJECT or `providers.gcp.settings.project`";
+
+pub struct Gcp(Context);
+
+impl Gcp {
+    fn project(&self) -> Result<Project<'_>> {
+        self.0
+            .setting("project")
+            .map(Project)
+            .ok_or_else(|| Error::auth("no project is chosen").with_hint(PROJECT_HINT))
+    }
+
+    fn switch(&self, machine: &MachineRef, verb: &str, state: Option<&str>) -> Result<Progress> {
+        let project = self.project()?;
+        operation::run(Goal::Change, state, &part_of(machine)?.parts(), |part| match part.kind.tpu_api() {
+            Some(_) => tpu::switch(&project, part, verb),
+            None => vm::switch(&project, part, verb),
+        })
+    }
+}
+
+fn part_of(machine: &MachineRef) -> Result<Part> {
+    let part = machine.zone.as_deref().and_then(|zone| Part::named(&machine.id, zone));
+    part.ok_or_else(|| Error::invalid(format!("`{}` is not one of aloft's machines in a known zone", machine.id)))
+}
 
 impl Provider for Gcp {
-    fn new(_: Context) -> Self {
-        Self
+    fn new(context: Context) -> Self {
+        Self(context)
     }
 
     fn catalog(&self) -> Result<Listing> {
@@ -26,22 +65,80 @@ impl Provider for Gcp {
     }
 
     fn identify(&self, _: Option<&str>) -> Result<Account> {
-        Err(plans_only())
+        let project = self.project()?;
+        api::get::<serde_json::Map<_, _>>(&project.url()).map_err(|error| match error.kind {
+            ErrorKind::NotFound | ErrorKind::Invalid => Error::auth(error.message).with_hint(PROJECT_HINT),
+            _ => error,
+        })?;
+        Ok(Account::new(Some(project.0.to_owned()), Some(format!("project {}", project.0))))
     }
 
-    fn create(&self, _: &Order, _: &Batch, _: Option<&str>) -> Result<Creation> {
-        Err(plans_only())
+    fn regions(&self) -> Result<Vec<String>> {
+        listing::regions(&self.project()?)
     }
 
-    fn machines(&self, _: &Query) -> Result<Vec<Machine>> {
-        Err(plans_only())
+    fn prepare(&self, order: &Order, state: Option<&str>) -> Result<Preparation> {
+        let project = self.project()?;
+        if state.is_none() {
+            vetting::vet(&project, order)?;
+        }
+        firewall::prepare(&project, order, state)
     }
 
-    fn terminate(&self, _: &MachineRef, _: Option<&str>) -> Result<Progress> {
-        Err(plans_only())
+    /// The host of a TPU node is bought once the TPU is there. Its fixed name makes that safe to repeat.
+    fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> Result<Creation> {
+        let &[rank] = &batch.ranks[..] else { return Err(Error::invalid("machines are bought one at a time")) };
+        let (project, node) = (self.project()?, Part::of_order(order, rank)?);
+        let progress = operation::run(Goal::Buy, state, &node.parts(), |part| match part.kind.tpu_api() {
+            Some(_) => tpu::create(&project, order, part),
+            None => vm::insert(&project, order, part, &batch.idempotency_token),
+        })?;
+        Ok(match progress {
+            Progress::Done => Creation::Done(vec![node.name()]),
+            Progress::Pending(pending) => Creation::Pending(pending),
+        })
     }
-}
 
-fn plans_only() -> Error {
-    Error::unsupported("the plugin can plan, but not yet launch")
+    fn machines(&self, query: &Query) -> Result<Vec<Machine>> {
+        listing::machines(&self.project()?, query)
+    }
+
+    fn terminate(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        let project = self.project()?;
+        operation::run(Goal::Delete, state, &part_of(machine)?.parts(), |part| match part.kind.tpu_api() {
+            Some(_) => tpu::delete(&project, part),
+            None => vm::delete(&project, part),
+        })
+    }
+
+    fn side_resources(&self, query: &Query) -> Result<Vec<SideResource>> {
+        Ok(firewall::list(&self.project()?, query)?.into_iter().map(|rule| rule.resource).collect())
+    }
+
+    fn delete_side_resource(&self, target: &SideResource, state: Option<&str>) -> Result<Progress> {
+        let project = self.project()?;
+        operation::run(Goal::Delete, state, &[&target.id], |name| firewall::delete(&project, name))
+    }
+
+    fn open_ports(&self, change: &PortChange, state: Option<&str>) -> Result<Progress> {
+        firewall::set_ports(&self.project()?, change, state)
+    }
+
+    fn close_ports(&self, change: &PortChange, state: Option<&str>) -> Result<Progress> {
+        firewall::set_ports(&self.project()?, change, state)
+    }
+
+    fn stop(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        self.switch(machine, "stop", state)
+    }
+
+    fn start(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        self.switch(machine, "start", state)
+    }
+
+    fn arm(&self, machine: &MachineRef, action: Action, _: Option<&str>) -> Result<Arming> {
+        let (project, part) = (self.project()?, part_of(machine)?);
+        let request = (part.kind == Kind::TpuVm).then(|| tpu::self_end(&project, &part, action));
+        Ok(Arming::Ready(request.into_iter().collect()))
+    }
 }

@@ -1,3 +1,4 @@
 //! Each cloud's plugin against its simulation.
 
+mod gcp;
 mod runpod;

@@ -1,0 +1,56 @@
+use aloft_provider::Provider;
+
+use crate::harness::plugin::bundled;
+
+const CSV: &str = "\
+InstanceType,vCPUs,MemoryGiB,AcceleratorName,AcceleratorCount,Region,AvailabilityZone,Price,SpotPrice
+g2-standard-24,24,96,,,us-east1,us-east1-b,1.0,0.5
+g2-standard-24,24,96,,,us-east1,us-east1-c,1.0,0.5
+n1-highmem-32,32,208,,,us-east1,us-east1-b,2.0,1.0
+n1-highmem-64,64,416,,,us-east1,us-east1-b,4.0,2.0
+t2a-standard-4,4,16,,,us-east1,us-east1-b,0.1,
+,,,L4,2,us-east1,us-east1-b,1.25,
+,,,P100,4,us-east1,us-east1-b,6.0,2.0
+,,,P100,4,us-east1,us-east1-c,6.0,2.0
+,,,tpu-v3-32,1,us-east1,us-east1-b,32.0,9.6
+,,,tpu-v3-32,1,us-east1,us-east1-b,32.0,9.6
+";
+
+#[tokio::test]
+async fn machine_rows_and_accelerator_rows_are_joined_or_offered_as_add_ons() {
+    let listing = bundled("gcp", []).parse_catalog(CSV.as_bytes(), &[]).await.unwrap();
+    let offers = listing.offers.iter().map(|offer| {
+        let machine = &listing.machine_types[offer.machine_type as usize];
+        let accelerator =
+            machine.accelerator.as_ref().map_or(machine.architecture.clone(), |it| format!("{}x{}", it.name, it.count));
+        let hosts: Vec<_> = machine.hosts.iter().map(|&host| listing.machine_types[host as usize].vcpus).collect();
+        let zone = listing.places[offer.place as usize].zone.as_ref().unwrap();
+        format!(
+            "{} {accelerator} {zone} {:?} {:?} {hosts:?} {}",
+            machine.name,
+            offer.price.unwrap(),
+            offer.spot_price,
+            machine.lacks.join(",")
+        )
+    });
+    assert_eq!(
+        offers.skip(2).collect::<Vec<_>>(),
+        [
+            "t2a-standard-4 arm64 us-east1-b 0.1 None [] ",
+            "g2-standard-24 L4x2 us-east1-b 2.25 None [] ",
+            "P100 P100x4 us-east1-b 6.0 Some(2.0) [32.0, 64.0] ",
+            "P100 P100x4 us-east1-c 6.0 Some(2.0) [32.0] ",
+            "TPU-VM tpu-v3-32x1 us-east1-b 32.0 Some(9.6) [] disk-size,stop",
+            "tpu-v3-32 tpu-v3-32x1 us-east1-b 32.0 Some(9.6) [32.0, 64.0] multi-node,self-end,stop",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn the_catalog_is_fetched_with_no_login() {
+    let rig = super::Rig::new();
+    let plugin = bundled("gcp", [("ALOFT_GCP_ENDPOINT".into(), rig.sim.endpoint())]);
+    assert!(!plugin.has_credentials());
+    assert!(plugin.fetch_catalog().await.unwrap().machine_types.iter().any(|machine| machine.name == "TPU-VM"));
+    assert!(plugin.price_table().unwrap().listing().unwrap().offers.len() > 100);
+}

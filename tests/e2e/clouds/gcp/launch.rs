@@ -1,0 +1,62 @@
+//! The real binary.
+
+use aloft_sim::clouds::gcp::Gcp;
+use aloft_sim::{Clock, Cloud, Machines, Sim, eventually};
+
+use crate::harness::User;
+
+fn on_real_machines(test: impl FnOnce(&Sim<Gcp>, &User) + Send) {
+    let Some(sim) = Sim::<Gcp>::start(Clock::real(), Machines::Firewalled) else { return };
+    sim.within(|| test(&sim, &User::of(&sim)));
+}
+
+#[test]
+fn a_launch_moves_past_a_full_zone_and_autostop_powers_the_vm_off() {
+    on_real_machines(|sim, user| {
+        sim.cloud().set_capacity(Some("us-central1-a"), false);
+        assert_eq!(user.ok("launch -y -c demo --infra gcp/us-central1 --gpus T4 whoami"), "gcpuser\n");
+        assert!(user.ok("status").contains("us-central1-b"));
+        assert_eq!(sim.ours().len(), 2, "one machine and one rule");
+        user.ok("autostop demo -y -i 0");
+        eventually("the VM to stop", || sim.ours().iter().all(|holding| !holding.bills).then_some(()));
+        user.ok("down demo -y");
+        assert_eq!(sim.ours(), []);
+    });
+}
+
+#[test]
+fn the_tpu_example_lands_in_its_zone_with_its_port_and_deletes_itself() {
+    on_real_machines(|sim, user| {
+        user.write("tpu.yaml", include_str!("../../../../examples/tpu.yaml"));
+        user.ok("launch -y -c tpu -d --no-setup tpu.yaml");
+        let tpu = sim.cloud().world().machines()[0].clone();
+        assert_eq!(
+            (tpu.zone.as_deref(), &tpu.guest.firewall.open[..]),
+            (Some("us-central1-b"), &[22..=22, 6006..=6006][..])
+        );
+        user.ok("autostop tpu -y -i 0 --down");
+        eventually("the TPU to go", || sim.ours().iter().all(|holding| !holding.is_machine).then_some(()));
+        assert_eq!(user.statuses("-r"), [""; 0]);
+        assert_eq!(sim.ours(), []);
+    });
+}
+
+#[test]
+fn a_job_runs_on_every_host_of_a_pod() {
+    on_real_machines(|sim, user| {
+        let output = user.ok("launch -y -c pod --gpus tpu-v6e-16 'echo at $SKYPILOT_NODE_RANK of $SKYPILOT_NUM_NODES'");
+        assert!((0..4).all(|rank| output.contains(&format!("at {rank} of 4"))), "{output}");
+        user.fails("stop -y pod", "unsupported", &["cannot stop"]);
+        user.ok("down pod -y");
+        assert_eq!(sim.ours(), []);
+    });
+}
+
+#[test]
+fn a_tpu_node_is_refused_an_autostop_that_would_leave_it_billing() {
+    let sim = Sim::<Gcp>::bare();
+    let user = User::of(&sim);
+    user.write("node.yaml", "resources: {accelerators: tpu-v2-8, accelerator_args: {tpu_vm: false}}\nrun: echo hi\n");
+    user.run("launch -y -i 5 node.yaml").exits(1).says("cannot end themselves");
+    assert_eq!(sim.cloud().world().peak_machines(), 0);
+}
