@@ -1,6 +1,7 @@
 //! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
 
 mod google;
+mod aws;
 mod header;
 
 use std::sync::Arc;
@@ -58,6 +59,7 @@ pub fn for_manifest(manifest: &Manifest, surroundings: Surroundings) -> Result<O
             Box::new(header::HeaderKey::new(header, prefix, sources, &manifest.self_end, surroundings)?)
         }
         Some(Credential::GoogleOauth) => Box::new(google::GoogleOauth::new(manifest, surroundings)?),
+        Some(Credential::AwsSigv4) => Box::new(aws::SigV4::new(manifest, surroundings)?),
         Some(other) => return Err(format!("this version of aloft lacks the credential scheme {other:?}")),
     }))
 }
