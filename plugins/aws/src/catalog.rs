@@ -1,15 +1,27 @@
 //! SkyPilot's price list for AWS, with its zone ids turned into one account's names.
 
-use std::collections::BTreeMap;
-
 use aloft_sdk::skypilot::{self, Row};
-use aloft_sdk::{Error, File, Listing, ListingBuilder, MachineType, Result};
+use aloft_sdk::{Error, ErrorKind, File, Listing, ListingBuilder, MachineType, Result, log};
+
+use crate::account::{self, ZoneNames};
 
 const ZONE_TABLE: &str = "az_mappings.csv";
 const DEFAULT_FAMILIES: [&str; 9] = ["m6i", "m6id", "m7i", "r6i", "r6id", "r7i", "c6i", "c6id", "c7i"];
 
-/// Names such as `us-east-1a`, by ids such as `use1-az4`.
-pub type ZoneNames = BTreeMap<String, String>;
+pub fn fetch(home_region: &str) -> Result<Listing> {
+    let csv = skypilot::download("aws/vms.csv")?;
+    let mut names = ZoneNames::new();
+    // With no credentials there is no account whose names to use.
+    for region in account::regions(home_region).inspect_err(|error| log::debug(&error.message)).unwrap_or_default() {
+        match account::zone_names(&region) {
+            Ok(more) => names.extend(more),
+            // Organizations commonly close most regions by policy.
+            Err(error) if error.kind == ErrorKind::Auth => log::debug(&error.message),
+            Err(error) => log::warning(&format!("the zones of {region} go by their ids: {}", error.message)),
+        }
+    }
+    read(&csv, &names)
+}
 
 pub fn parse(csv: &[u8], companions: &[File]) -> Result<Listing> {
     let table = companions.iter().find(|file| file.name == ZONE_TABLE);

@@ -1,4 +1,6 @@
 //! Each cloud's plugin against its simulation.
 
+mod aws;
+mod firewall;
 mod gcp;
 mod runpod;

@@ -1,7 +1,7 @@
 //! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
 
-mod google;
 mod aws;
+mod google;
 mod header;
 
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! One simulation for each bundled cloud.
 
+pub mod aws;
 pub mod gcp;
 pub mod runpod;
 
@@ -7,6 +8,7 @@ use crate::{Clock, Cloud, Machines, Sim};
 
 pub fn all() -> Vec<Simulated> {
     vec![
+        Simulated::of::<aws::Aws>("aws", Machines::Firewalled),
         Simulated::of::<runpod::RunPod>("runpod", Machines::Loopback),
         Simulated::of::<gcp::Gcp>("gcp", Machines::Firewalled),
         // One line for each cloud.

@@ -1,0 +1,66 @@
+//! Failover, power and clean-up through the real binary, on machines that ssh can reach.
+
+use aloft_sim::clouds::aws::Aws;
+use aloft_sim::{Clock, Cloud, Machines, Sim, eventually};
+
+use crate::harness::User;
+
+fn on_aws(test: impl FnOnce(&Sim<Aws>, &User) + Send) {
+    let Some(sim) = Sim::<Aws>::start(Clock::real(), Machines::Firewalled) else { return };
+    sim.within(|| test(&sim, &User::of(&sim)));
+    assert_eq!(sim.ours(), []);
+}
+
+#[test]
+fn failover_passes_closed_limited_and_full_places_and_start_stays_put() {
+    on_aws(|sim, user| {
+        sim.cloud().set_listing_lag(300);
+        sim.cloud().without_quota = vec!["us-east-1"];
+        sim.cloud().set_capacity(Some("us-west-2a"), false);
+        let launch = user.run("launch -y -c gpu --infra aws --gpus T4 true").exits(0);
+        assert_eq!(launch.stderr.matches("Launching ").count(), 4, "one zone stands for a closed or limited region");
+        launch.says("ape1-az1: not authorized").says("us-east-1a: quota").says("us-west-2a: no capacity");
+        assert_eq!(user.json("status")[0]["zone"], "us-west-2b");
+        assert_eq!(sim.ours().len(), 2, "the groups of failed attempts are gone");
+        user.fails("exec gpu --zone us-west-2c true", "invalid", &["us-west-2b", "us-west-2c"]);
+
+        user.ok("stop -y gpu");
+        sim.cloud().set_capacity(Some("us-west-2b"), false);
+        user.fails("start -y gpu", "unavailable", &["InsufficientInstanceCapacity"]);
+        assert_eq!(user.statuses("-r"), ["gpu STOPPED"]);
+        assert_eq!(sim.cloud().world().machines().len(), 1);
+        user.ok("down -y gpu");
+    });
+}
+
+#[test]
+fn a_launch_that_fails_after_it_was_accepted_moves_on() {
+    on_aws(|sim, user| {
+        sim.cloud().fails_late = true;
+        sim.cloud().set_capacity(Some("us-east-1c"), false);
+        user.run("launch -y -c spot --infra aws/us-east-1 --use-spot true").exits(0).says("us-east-1c: no capacity");
+        assert_eq!(user.json("status")[0]["zone"], "us-east-1a");
+        user.ok("down -y spot");
+    });
+}
+
+#[test]
+fn a_group_that_stays_in_use_is_owed() {
+    on_aws(|sim, user| {
+        user.ok("launch -y -c held --infra aws true");
+        sim.cloud().groups_are_held = true;
+        user.run("down -y held").says("DependencyViolation");
+        assert_eq!(user.statuses(""), ["held TERMINATING"]);
+        sim.cloud().groups_are_held = false;
+        user.ok("down -y held");
+    });
+}
+
+#[test]
+fn nodes_end_themselves_with_no_key() {
+    on_aws(|sim, user| {
+        user.ok("launch -y -d --down -c brief --infra aws --num-nodes 2 true");
+        eventually("both nodes terminate", || sim.ours().iter().all(|it| !it.is_machine).then_some(()));
+        assert_eq!(user.statuses("-r"), [""; 0]);
+    });
+}
