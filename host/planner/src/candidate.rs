@@ -127,7 +127,7 @@ impl Serialize for Counted<'_> {
 
 impl Serialize for Candidate {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Candidate", 11)?;
+        let mut fields = serializer.serialize_struct("Candidate", 12)?;
         fields.serialize_field("cloud", self.cloud())?;
         fields.serialize_field("instance_type", self.instance_type())?;
         fields.serialize_field("region", self.region())?;
@@ -137,6 +137,7 @@ impl Serialize for Candidate {
         fields.serialize_field("hourly_price_per_node", &self.hourly_price())?;
         fields.serialize_field("vcpus", &self.vcpus())?;
         fields.serialize_field("memory_gib", &self.memory_gib())?;
+        fields.serialize_field("architecture", self.architecture())?;
         fields.serialize_field("sold_out", &self.is_sold_out())?;
         fields.serialize_field("approximate", &self.is_approximate())?;
         fields.end()
