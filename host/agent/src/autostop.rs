@@ -22,6 +22,8 @@ const ENDING: &str = "ending.lock";
 const VISIT_PATIENCE_MS: i64 = 600_000;
 const WORKER_TRIES: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
+/// Workers that a cloud's rate limit refused together must not come back together.
+const RETRY_SPACING: Duration = Duration::from_millis(1200);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
 
 pub fn policy(node: &Node) -> Option<AutostopPolicy> {
@@ -102,10 +104,11 @@ pub fn end_cluster(node: &Node, policy: &AutostopPolicy, queue: Queue<'_>) -> io
         let _ = run_hook(node, head, text, Duration::from_secs(*seconds)).inspect_err(report);
     }
     std::thread::scope(|scope| {
-        for (peer, how) in workers {
+        for (position, (peer, how)) in (0..).zip(workers) {
             scope.spawn(move || {
                 (0..WORKER_TRIES).any(|tried| {
-                    std::thread::sleep(FIRST_RETRY * tried);
+                    let turn = if tried == 1 { RETRY_SPACING * position } else { Duration::ZERO };
+                    std::thread::sleep(FIRST_RETRY * tried + turn);
                     end_worker(node, peer, how).inspect_err(report).is_ok()
                 })
             });
