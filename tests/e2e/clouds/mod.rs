@@ -1,6 +1,10 @@
 //! Each cloud's plugin against its simulation.
 
 mod aws;
+mod direct;
 mod firewall;
+mod fluidstack;
 mod gcp;
+mod journeys;
+mod lambda;
 mod runpod;

@@ -1,7 +1,9 @@
 //! One simulation for each bundled cloud.
 
 pub mod aws;
+pub mod fluidstack;
 pub mod gcp;
+pub mod lambda;
 pub mod runpod;
 
 use crate::{Clock, Cloud, Machines, Sim};
@@ -9,6 +11,8 @@ use crate::{Clock, Cloud, Machines, Sim};
 pub fn all() -> Vec<Simulated> {
     vec![
         Simulated::of::<aws::Aws>("aws", Machines::Firewalled),
+        Simulated::of::<fluidstack::FluidStack>("fluidstack", Machines::Loopback),
+        Simulated::of::<lambda::Lambda>("lambda", Machines::Firewalled),
         Simulated::of::<runpod::RunPod>("runpod", Machines::Loopback),
         Simulated::of::<gcp::Gcp>("gcp", Machines::Firewalled),
         // One line for each cloud.

@@ -1,0 +1,4 @@
+//! The FluidStack plugin against the simulated FluidStack.
+
+mod calls;
+mod commands;
