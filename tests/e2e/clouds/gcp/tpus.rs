@@ -103,3 +103,21 @@ async fn what_cannot_be_honoured_is_refused_before_anything_is_made() {
     }
     assert_eq!(rig.sim.ours(), []);
 }
+
+#[tokio::test]
+async fn whichever_reply_is_lost_all_of_a_tpu_is_found_by_its_marks() {
+    for order in [tpu_vm(), tpu_node()] {
+        let rig = Rig::new();
+        for nth in 1.. {
+            let fault = rig.sim.fail_nth(nth, Fault::ReplyLost);
+            let created = rig.create(&order).await;
+            rig.sim.clear_faults();
+            assert_eq!(created.is_ok(), fault.strikes() == 0);
+            rig.sim.clock().advance_by(1000);
+            rig.remove_all().await;
+            if created.is_ok() {
+                break;
+            }
+        }
+    }
+}
