@@ -3,6 +3,7 @@
 mod aws;
 mod google;
 mod header;
+mod reqsign;
 
 use std::sync::Arc;
 

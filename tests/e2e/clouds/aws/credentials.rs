@@ -53,6 +53,8 @@ fn profiles_programs_sso_and_role_chains_sign_in() {
     log_in_by_sso(&user, "2100-01-01T00:00:00Z");
     assert!(user.ok("check aws").contains("111111111111:user/tester"));
     assert_eq!(sim.take_log()[0].request.origin(), Some("sts.us-west-2.amazonaws.com"));
+    user.set("AWS_DEFAULT_PROFILE", "other");
+    assert!(user.ok("check aws").contains("222222222222"));
     for (profile, identity, roles_assumed) in [
         ("other", "222222222222:user/tester", 0),
         ("program", "222222222222:user/tester", 0),

@@ -59,7 +59,10 @@ fn a_group_that_stays_in_use_is_owed() {
 #[test]
 fn nodes_end_themselves_with_no_key() {
     on_aws(|sim, user| {
-        user.ok("launch -y -d --down -c brief --infra aws --num-nodes 2 true");
+        user.ok("launch -y -d -i 0 -c brief --infra aws --num-nodes 2 true");
+        eventually("both nodes stop", || sim.ours().iter().all(|it| !it.bills).then_some(()));
+        eventually("that is seen", || (user.statuses("-r") == ["brief STOPPED"]).then_some(()));
+        user.ok("launch -y -d --down -c brief --num-nodes 2 true");
         eventually("both nodes terminate", || sim.ours().iter().all(|it| !it.is_machine).then_some(()));
         assert_eq!(user.statuses("-r"), [""; 0]);
     });

@@ -11,9 +11,9 @@ use reqsign_aws_v4::{
 };
 use reqsign_core::{Context, Error, ProvideCredential, Result, Signer};
 
-use super::io;
+use super::sender::Sender;
 use crate::Failure;
-use crate::scheme::Surroundings;
+use crate::scheme::{Surroundings, reqsign};
 
 const DEFAULT_REGION: &str = "us-east-1";
 const SESSION_NAME: &str = "aloft";
@@ -24,13 +24,17 @@ const SIGN_IN_KEYS: [&str; 6] =
 
 pub struct Sources {
     context: Context,
+    named_profile: Option<String>,
     use_metadata: bool,
 }
 
 impl Sources {
     pub fn new(surroundings: Surroundings) -> Self {
         let use_metadata = surroundings.settings.iter().any(|(name, value)| name == "use_metadata" && value == "true");
-        Self { context: io::context(surroundings), use_metadata }
+        let named = ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].iter().find_map(|name| surroundings.environment.var(name));
+        let named_profile = named.map(str::to_owned);
+        let context = reqsign::context(&surroundings.environment).with_http_send(Sender(surroundings));
+        Self { context, named_profile, use_metadata }
     }
 
     pub fn context(&self) -> &Context {
@@ -41,7 +45,8 @@ impl Sources {
     pub fn is_present(&self) -> bool {
         self.use_metadata
             || self.keys_in_variables().is_some()
-            || ["AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE"].iter().any(|name| self.context.env_var(name).is_some())
+            || self.named_profile.is_some()
+            || self.context.env_var("AWS_WEB_IDENTITY_TOKEN_FILE").is_some()
             || self.profile(None).map_or(true, |profile| signs_in(&profile))
     }
 
@@ -61,7 +66,7 @@ impl Sources {
             return Ok(keys);
         }
         let profile = self.profile(None)?;
-        let is_named = self.context.env_var("AWS_PROFILE").is_some();
+        let is_named = self.named_profile.is_some();
         if !is_named && self.context.env_var("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() {
             self.ask(AssumeRoleWithWebIdentityCredentialProvider::new(), "the web identity").await
         } else if self.use_metadata && !is_named && !signs_in(&profile) {
@@ -77,7 +82,7 @@ impl Sources {
 
     /// The one that the environment selects, if no name is given.
     fn profile(&self, name: Option<&str>) -> Result<Profile> {
-        let config = name.into_iter().fold(SharedConfig::new(), SharedConfig::with_profile);
+        let config = SharedConfig::new().with_profile(name.or(self.named_profile.as_deref()).unwrap_or("default"));
         let loading = std::pin::pin!(config.load(&self.context));
         // Our context reads files without waiting.
         match loading.poll(&mut std::task::Context::from_waker(Waker::noop())) {

@@ -1,7 +1,7 @@
 //! AWS Signature Version 4, with the credentials that the AWS CLI would use.
 
 mod credentials;
-mod io;
+mod sender;
 
 use aloft_provider::{Manifest, Pairs, text};
 use async_trait::async_trait;

@@ -1,20 +1,14 @@
-//! The requests, files, programs and signatures that fetching a Google token may need.
+//! The requests and programs that fetching a Google token may need.
 
 use std::fmt;
 use std::io;
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use aloft_provider::text;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use reqsign_core::crypto::CryptoProvider;
-use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, StaticEnv};
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use reqsign_core::{Context, Error, HttpSend};
 use serde_json::Value;
-use sha2::Digest;
 use url::{Host, Url};
 
 use super::METADATA_HOST;
@@ -22,9 +16,7 @@ use super::login::{may_use_metadata, refused};
 use crate::Failure;
 use crate::client::describe;
 use crate::origin::{is_link_local, is_loopback};
-use crate::scheme::Surroundings;
-
-const PROGRAM_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::scheme::{Surroundings, reqsign};
 
 #[derive(Clone)]
 pub struct Runtime {
@@ -39,16 +31,7 @@ impl Runtime {
     }
 
     pub fn context(&self) -> Context {
-        let environment = &self.surroundings.environment;
-        Context::new()
-            .with_env(StaticEnv {
-                home_dir: environment.home(),
-                envs: environment.variables().clone().into_iter().collect(),
-            })
-            .with_http_send(self.clone())
-            .with_file_read(self.clone())
-            .with_command_execute(self.clone())
-            .with_crypto(self.clone())
+        reqsign::context(&self.surroundings.environment).with_http_send(self.clone())
     }
 
     pub fn last_failure(&self) -> Option<Failure> {
@@ -56,9 +39,7 @@ impl Runtime {
     }
 
     pub async fn run(&self, program: &str, arguments: &[&str]) -> io::Result<Output> {
-        let mut command = tokio::process::Command::new(program);
-        command.args(arguments).env_clear().envs(self.surroundings.environment.variables());
-        tokio::time::timeout(PROGRAM_TIMEOUT, command.stdin(Stdio::null()).kill_on_drop(true).output()).await?
+        reqsign::run(&self.surroundings.environment, program, arguments).await
     }
 
     /// Any status but success is a failure.
@@ -129,52 +110,5 @@ impl HttpSend for Runtime {
             *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(failure);
             error
         })
-    }
-}
-
-impl FileRead for Runtime {
-    async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
-        tokio::fs::read(path).await.map_err(|cause| Error::config_invalid(format!("cannot read {path}: {cause}")))
-    }
-}
-
-impl CommandExecute for Runtime {
-    async fn command_execute(&self, program: &str, arguments: &[&str]) -> reqsign_core::Result<CommandOutput> {
-        let output = self
-            .run(program, arguments)
-            .await
-            .map_err(|cause| Error::unexpected(format!("cannot run {program}: {cause}")))?;
-        Ok(CommandOutput { status: output.status.code().unwrap_or(-1), stdout: output.stdout, stderr: output.stderr })
-    }
-}
-
-impl CryptoProvider for Runtime {
-    fn sha1(&self, _: &[u8]) -> reqsign_core::Result<[u8; 20]> {
-        Err(Error::config_invalid("no Google login uses SHA-1"))
-    }
-
-    fn hmac_sha1(&self, _: &[u8], input: &[u8]) -> reqsign_core::Result<[u8; 20]> {
-        self.sha1(input)
-    }
-
-    fn sha256(&self, input: &[u8]) -> reqsign_core::Result<[u8; 32]> {
-        Ok(sha2::Sha256::digest(input).into())
-    }
-
-    fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> reqsign_core::Result<[u8; 32]> {
-        let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, key), input);
-        Ok(std::array::from_fn(|at| tag.as_ref()[at]))
-    }
-
-    fn rsa_pkcs1v15_sha256_sign(&self, pem: &[u8], message: &[u8]) -> reqsign_core::Result<Vec<u8>> {
-        let invalid = || Error::credential_invalid("the service account's `private_key` is not an RSA key");
-        let encoded: String =
-            String::from_utf8_lossy(pem).lines().map(str::trim).filter(|line| !line.starts_with("-----")).collect();
-        let der = STANDARD.decode(encoded).map_err(|_| invalid())?;
-        let key = RsaKeyPair::from_pkcs8(&der).or_else(|_| RsaKeyPair::from_der(&der)).map_err(|_| invalid())?;
-        let mut signature = vec![0; key.public().modulus_len()];
-        key.sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), message, &mut signature)
-            .map_err(|_| invalid())?;
-        Ok(signature)
     }
 }
