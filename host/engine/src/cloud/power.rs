@@ -158,9 +158,9 @@ impl Engine {
         })
         .await?;
         let mut stopped = Vec::new();
-        for machine in
-            current(cluster).holdings.machines.iter_mut().filter(|machine| machine.state == MachineState::Stopped)
-        {
+        // One that is off and still bills is listed as failed. The cloud knows whether it can start.
+        let is_off = |machine: &&mut Machine| matches!(machine.state, MachineState::Stopped | MachineState::Failed);
+        for machine in current(cluster).holdings.machines.iter_mut().filter(is_off) {
             machine.state = MachineState::Starting;
             stopped.push(machine.reference());
         }

@@ -172,6 +172,9 @@ impl Engine {
             _ if cluster.autostop.is_some() && all_are(&[MachineState::Stopping, MachineState::Stopped]) => {
                 (Status::Autostopping, None)
             }
+            Some(Machine { rank, state: MachineState::Failed, failure: Some(cause), .. }) => {
+                (Status::Init, Some(format!("machine {rank}: {cause}")))
+            }
             Some(machine) => (Status::Init, Some(format!("machine {} is {}", machine.rank, state_name(machine)))),
         };
         if cluster.status == Status::Up
