@@ -21,6 +21,8 @@ const ENDING: &str = "ending.lock";
 /// A connection that has been silent for this long may belong to a laptop that was closed.
 const VISIT_PATIENCE_MS: i64 = 600_000;
 const WORKER_TRIES: u32 = 5;
+/// A cloud can refuse a worker for minutes, until its new rights take effect. This is a quarter of an hour.
+const REFUSED_WORKER_TRIES: u32 = 30;
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// Workers that a cloud's rate limit refused together must not come back together.
 const RETRY_SPACING: Duration = Duration::from_millis(1200);
@@ -105,13 +107,7 @@ pub fn end_cluster(node: &Node, policy: &AutostopPolicy, queue: Queue<'_>) -> io
     }
     std::thread::scope(|scope| {
         for (position, (peer, how)) in (0..).zip(workers) {
-            scope.spawn(move || {
-                (0..WORKER_TRIES).any(|tried| {
-                    let turn = if tried == 1 { RETRY_SPACING * position } else { Duration::ZERO };
-                    std::thread::sleep(FIRST_RETRY * tried + turn);
-                    end_worker(node, peer, how).inspect_err(report).is_ok()
-                })
-            });
+            scope.spawn(move || end_worker(node, position, peer, how));
         }
     });
     // A cluster that is started again must not stop at once.
@@ -128,12 +124,25 @@ pub fn end_cluster(node: &Node, policy: &AutostopPolicy, queue: Queue<'_>) -> io
     }
 }
 
-fn end_worker(node: &Node, peer: &Peer, how: &Ending) -> io::Result<()> {
+fn end_worker(node: &Node, position: u32, peer: &Peer, how: &Ending) {
+    for tried in 0..REFUSED_WORKER_TRIES {
+        let turn = if tried == 1 { RETRY_SPACING * position } else { Duration::ZERO };
+        std::thread::sleep(FIRST_RETRY * tried + turn);
+        match ask_to_end(node, peer, how).inspect_err(report) {
+            Ok(Some(refusal)) => report(&refusal),
+            Err(_) if tried + 1 < WORKER_TRIES => {}
+            Ok(None) | Err(_) => return,
+        }
+    }
+}
+
+/// Gives the reason if the worker was reached and could not end itself.
+fn ask_to_end(node: &Node, peer: &Peer, how: &Ending) -> io::Result<Option<String>> {
     let mut link = Link::open(node, peer)?.ready()?;
     frame::write(&mut link.requests, &Request::End(how.clone()))?;
     match frame::read(&mut link.replies) {
-        Ok(Reply::Failed(why)) => Err(io::Error::other(why)),
-        _ => Ok(()),
+        Ok(Reply::Failed(why)) => Ok(Some(why)),
+        _ => Ok(None),
     }
 }
 
