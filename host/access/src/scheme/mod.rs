@@ -1,6 +1,7 @@
 //! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
 
 mod aws;
+mod azure;
 mod google;
 mod header;
 mod reqsign;
@@ -61,6 +62,7 @@ pub fn for_manifest(manifest: &Manifest, surroundings: Surroundings) -> Result<O
         }
         Some(Credential::GoogleOauth) => Box::new(google::GoogleOauth::new(manifest, surroundings)?),
         Some(Credential::AwsSigv4) => Box::new(aws::SigV4::new(manifest, surroundings)?),
+        Some(Credential::AzureOauth) => Box::new(azure::AzureOauth::new(manifest, surroundings)?),
         Some(other) => return Err(format!("this version of aloft lacks the credential scheme {other:?}")),
     }))
 }
