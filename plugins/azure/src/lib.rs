@@ -1,19 +1,51 @@
 //! Nodes that are Azure virtual machines, through Azure Resource Manager.
 
+mod api;
+mod failure;
+mod group;
+mod identity;
+mod image;
+mod launch;
+mod listing;
+mod network;
+mod operation;
 mod size;
+mod tags;
+mod vm;
 
 use aloft_sdk::{
-    Account, Batch, Context, Creation, Error, File, Listing, Machine, MachineRef, Order, Progress, Provider, Query,
-    Result, skypilot,
+    Account, Action, Arming, Batch, Context, Creation, Error, File, Listing, Machine, MachineRef, Order, PortChange,
+    Preparation, Progress, Provider, Query, Result, SideResource, skypilot,
 };
+use serde::Deserialize;
+
+use api::Subscription;
 
 aloft_sdk::plugin!(Azure, manifest = "../manifest.toml", prices = "../prices.toml");
 
-pub struct Azure;
+pub struct Azure(Context);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Standing {
+    state: String,
+    display_name: Option<String>,
+}
+
+impl Azure {
+    fn subscription(&self) -> Result<Subscription> {
+        let unset = || Error::auth("no Azure subscription is chosen").with_hint(failure::CHOOSE_SUBSCRIPTION);
+        self.0.setting("subscription").map(Subscription::new).ok_or_else(unset)
+    }
+
+    fn vm(&self, machine: &MachineRef) -> Result<api::Path> {
+        vm::path(&self.subscription()?, &machine.id)
+    }
+}
 
 impl Provider for Azure {
-    fn new(_: Context) -> Self {
-        Self
+    fn new(context: Context) -> Self {
+        Self(context)
     }
 
     fn catalog(&self) -> Result<Listing> {
@@ -25,22 +57,67 @@ impl Provider for Azure {
     }
 
     fn identify(&self, _: Option<&str>) -> Result<Account> {
-        only_plans()
+        let subscription = self.subscription()?;
+        let Standing { state, display_name } = subscription.path().read()?;
+        let id = subscription.id;
+        let mut description =
+            display_name.map_or(format!("subscription {id}"), |name| format!("subscription {name} ({id})"));
+        match state.as_str() {
+            "Enabled" => {}
+            // Its machines can still be listed and deleted.
+            "Warned" | "PastDue" => description += &format!(", whose state is {state}"),
+            _ => return Err(Error::auth(format!("{description} is {state}")).with_hint(failure::REACTIVATE)),
+        }
+        Ok(Account::new(Some(id), Some(description)))
     }
 
-    fn create(&self, _: &Order, _: &Batch, _: Option<&str>) -> Result<Creation> {
-        only_plans()
+    fn prepare(&self, order: &Order, state: Option<&str>) -> Result<Preparation> {
+        launch::prepare(&self.subscription()?, order, state)
     }
 
-    fn machines(&self, _: &Query) -> Result<Vec<Machine>> {
-        only_plans()
+    fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> Result<Creation> {
+        let rank = batch.ranks.first().ok_or_else(|| Error::invalid("the batch names no rank"))?;
+        launch::create(&self.subscription()?, order, *rank, state)
     }
 
-    fn terminate(&self, _: &MachineRef, _: Option<&str>) -> Result<Progress> {
-        only_plans()
+    fn machines(&self, query: &Query) -> Result<Vec<Machine>> {
+        listing::machines(&self.subscription()?, query)
     }
-}
 
-fn only_plans<T>() -> Result<T> {
-    Err(Error::unsupported("the Azure plugin can only plan so far"))
+    fn terminate(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        let vm = self.vm(machine)?;
+        operation::run(state, "deleting the VM", || operation::delete(&vm))
+    }
+
+    fn side_resources(&self, query: &Query) -> Result<Vec<SideResource>> {
+        group::side_resources(&self.subscription()?, query)
+    }
+
+    fn delete_side_resource(&self, target: &SideResource, state: Option<&str>) -> Result<Progress> {
+        let subscription = self.subscription()?;
+        operation::run(state, "deleting the resource group", || group::delete(&subscription, target))
+    }
+
+    fn open_ports(&self, change: &PortChange, state: Option<&str>) -> Result<Progress> {
+        network::set_ports(&self.subscription()?, change, state)
+    }
+
+    fn close_ports(&self, change: &PortChange, state: Option<&str>) -> Result<Progress> {
+        self.open_ports(change, state)
+    }
+
+    fn stop(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        let vm = self.vm(machine)?;
+        // `powerOff` would keep the hardware, and its bill.
+        operation::run(state, "deallocating the VM", || operation::begin(vm.child("deallocate").request("POST")))
+    }
+
+    fn start(&self, machine: &MachineRef, state: Option<&str>) -> Result<Progress> {
+        let vm = self.vm(machine)?;
+        operation::run(state, "starting the VM", || operation::begin(vm.child("start").request("POST")))
+    }
+
+    fn arm(&self, machine: &MachineRef, action: Action, _: Option<&str>) -> Result<Arming> {
+        identity::arm(&self.subscription()?, &self.vm(machine)?, action)
+    }
 }

@@ -34,6 +34,12 @@ impl<'a> Size<'a> {
         self.letters.contains('p')
     }
 
+    /// The old sizes that cannot boot an image of hypervisor generation 2.
+    pub fn needs_generation_1(&self) -> bool {
+        let is_old = !self.takes_premium_disks() && self.version <= 3;
+        self.family == "NP" || (is_old && !["DC", "DS", "GS", "M"].contains(&self.family))
+    }
+
     fn is_default(&self) -> bool {
         DEFAULT_FAMILIES.contains(&(self.family, self.version)) && self.letters == "s" && !self.is_constrained
     }

@@ -1,6 +1,7 @@
 //! Each cloud's plugin against its simulation.
 
 mod aws;
+mod azure;
 mod direct;
 mod firewall;
 mod fluidstack;

@@ -1,6 +1,7 @@
 //! One simulation for each bundled cloud.
 
 pub mod aws;
+pub mod azure;
 pub mod fluidstack;
 pub mod gcp;
 pub mod lambda;
@@ -15,6 +16,7 @@ pub fn all() -> Vec<Simulated> {
         Simulated::of::<lambda::Lambda>("lambda", Machines::Firewalled),
         Simulated::of::<runpod::RunPod>("runpod", Machines::Loopback),
         Simulated::of::<gcp::Gcp>("gcp", Machines::Firewalled),
+        Simulated::of::<azure::Azure>("azure", Machines::Firewalled),
         // One line for each cloud.
     ]
 }
