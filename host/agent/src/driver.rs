@@ -10,7 +10,7 @@ use aloft_agent::job::{Job, JobId, JobSpec, JobStatus, Seat};
 use aloft_agent::protocol::{Reply, Request, Script};
 
 use crate::link::Link;
-use crate::node::Node;
+use crate::node::{Node, report};
 use crate::queue::{self, Queue};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
@@ -56,6 +56,10 @@ struct Phase<'a> {
 
 impl Phase<'_> {
     fn run(&self) -> io::Result<Outcome> {
+        if !self.is_setup {
+            // Nothing needs its secrets on the disk from here on.
+            std::fs::remove_file(self.node.path(queue::file(self.job.id, "spec.json")))?;
+        }
         let Some(text) = (if self.is_setup { &self.spec.setup } else { &self.spec.run }) else {
             return Ok(Outcome::Succeeded);
         };
@@ -80,7 +84,7 @@ impl Phase<'_> {
                 name: self.name().into(),
                 text: text.clone(),
                 variables: self.variables(&seats, rank),
-                mark: queue::mark(self.node, self.job.id),
+                mark: queue::mark(self.node, self.job),
             };
             // If this fails, so does the reading below.
             let _ = frame::write(&mut requests, &Request::Run(script));
@@ -98,9 +102,13 @@ impl Phase<'_> {
         drop(sender);
 
         let mut log = Log::new(queue::open_log(self.node, self.job.id)?, seats.len());
-        let (mut ended, mut checked) = (None, Instant::now());
+        let (mut ended, mut checked, mut returned) = (None, Instant::now(), Vec::new());
         while ended.as_ref().is_none_or(|(_, since): &(_, Instant)| since.elapsed() < WIND_DOWN) {
-            let mut outcome = match events.recv_timeout(CANCEL_POLL) {
+            let event = events.recv_timeout(CANCEL_POLL);
+            if let (Ok((rank, Some(Reply::Exited(_)))), None) = (&event, &ended) {
+                returned.push(&seats[*rank]);
+            }
+            let mut outcome = match event {
                 Ok((rank, Some(Reply::Output(bytes)))) => log.write(rank, &bytes).map(|()| None)?,
                 Ok((rank, last)) => {
                     log.finish(rank).map(|()| self.failure(last, rank, seats.len()).map(Outcome::Failed))?
@@ -118,7 +126,20 @@ impl Phase<'_> {
                 ended = Some((outcome, Instant::now()));
             }
         }
-        Ok(ended.map_or(Outcome::Succeeded, |(outcome, _)| outcome))
+        let Some((outcome, _)) = ended else { return Ok(Outcome::Succeeded) };
+        std::thread::scope(|scope| {
+            for seat in returned {
+                scope.spawn(|| self.end_leftovers(seat).inspect_err(report));
+            }
+        });
+        Ok(outcome)
+    }
+
+    /// A rank that has returned may have left a server behind for the others.
+    fn end_leftovers(&self, seat: &Seat) -> io::Result<Reply> {
+        let mut link = Link::open(self.node, &self.spec.nodes[seat.node as usize])?.ready()?;
+        frame::write(&mut link.requests, &Request::EndScript { mark: queue::mark(self.node, self.job) })?;
+        frame::read(&mut link.replies)
     }
 
     fn name(&self) -> &'static str {

@@ -82,7 +82,7 @@ pub struct Job {
     pub token: String,
 }
 
-/// What a job runs. It holds secrets, so it is kept apart and only until the job ends.
+/// What a job runs. It holds secrets, so it is kept apart and only until `run` starts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct JobSpec {
     pub token: String,

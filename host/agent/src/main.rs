@@ -34,6 +34,10 @@ fn main() -> ExitCode {
 fn run(arguments: &[&str]) -> io::Result<()> {
     match arguments {
         ["session", node] => session::serve(&Node::open(node)?),
+        ["disarmed-session", node] => {
+            let node = Node::open(node)?;
+            autostop::set(&node, None).and_then(|()| session::serve(&node))
+        }
         ["drive", node, job] => driver::drive(&Node::open_detached(node)?, job.parse().map_err(io::Error::other)?),
         ["keep", node] => keeper::keep(&Node::open_detached(node)?),
         _ => Err(io::Error::other("this program is started by aloft")),

@@ -46,7 +46,7 @@ pub fn living() -> Vec<Process> {
 /// between SIGTERM and SIGKILL. Returns whether all are gone.
 pub fn end_trees(is_root: impl Fn(&Process) -> bool, grace: Duration) -> bool {
     let (started, own_id) = (Instant::now(), std::process::id() as i32);
-    let (mut doomed, mut warned) = (BTreeSet::new(), BTreeSet::new());
+    let (mut doomed, mut has_warned) = (BTreeSet::new(), false);
     loop {
         let all: Vec<Process> = living().into_iter().filter(|process| process.id != own_id).collect();
         // One that was seen in a tree stays in it, though its parent may have gone since.
@@ -67,10 +67,12 @@ pub fn end_trees(is_root: impl Fn(&Process) -> bool, grace: Duration) -> bool {
             // A failure means that it has just gone, or is another user's; the next look tells which.
             if started.elapsed() >= grace {
                 let _ = kill_process(pid, Signal::KILL);
-            } else if warned.insert(pid.as_raw_pid()) {
+            } else if !has_warned {
                 let _ = kill_process(pid, Signal::TERM);
             }
         }
+        // What starts from here on may be saving work in answer to the signal.
+        has_warned = true;
         std::thread::sleep(POLL);
     }
 }

@@ -43,6 +43,10 @@ pub enum Request {
     SetAutostop(Option<AutostopPolicy>),
     /// Answered with any amount of `Output`, and `Exited`. Closing the stream before then ends the script.
     Run(Script),
+    /// Ends what a script left in the background. Answered with `Done`.
+    EndScript {
+        mark: String,
+    },
     /// Answered with `Done`, unless the node is gone first.
     End(Ending),
 }

@@ -3,11 +3,9 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use aloft_agent::folder_node::ignore_absence;
 use aloft_agent::job::{Job, JobId, JobSpec, JobStatus};
-use aloft_agent::processes;
 
 use crate::node::{Node, now};
 use crate::{autostop, keeper, runner, scheduler};
@@ -32,8 +30,9 @@ pub fn open_log(node: &Node, id: JobId) -> io::Result<File> {
     OpenOptions::new().create(true).append(true).open(node.path(file(id, "log")))
 }
 
-pub fn mark(node: &Node, id: JobId) -> String {
-    format!("{}/{id}", node.id)
+/// One for each phase, so that a failed run does not take along what the setup started.
+pub fn mark(node: &Node, job: &Job) -> String {
+    format!("{}/{}/{}", node.id, job.id, job.status.name())
 }
 
 fn ids(node: &Node, folder: &str) -> io::Result<Vec<JobId>> {
@@ -100,8 +99,7 @@ impl<'a> Queue<'a> {
                 Ok(job) if job.status.is_final() => self.retire(id)?,
                 Ok(job) if self.node.try_lock(driver_lock(&job))?.is_none() => active.push(job),
                 Ok(job) => {
-                    let mark = mark(self.node, id);
-                    processes::end_trees(|process| process.has_variable(runner::MARK, mark.as_bytes()), Duration::ZERO);
+                    runner::end_marked(&mark(self.node, &job), false);
                     self.finish(
                         job,
                         JobStatus::FailedDriver,

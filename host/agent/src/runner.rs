@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::sync::mpsc;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use aloft_agent::protocol::{Reply, Script};
 use aloft_agent::{frame, processes};
@@ -14,12 +14,21 @@ use rustix::process::{Pid, WaitOptions};
 use crate::node::Node;
 use crate::shell;
 
-pub const MARK: &str = "ALOFT_JOB_MARK";
+const MARK: &str = "ALOFT_JOB_MARK";
 const GRACE: Duration = Duration::from_secs(5);
 const CHUNK_BYTES: usize = 64 << 10;
-const EXIT_POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// After the script exits, a background process may write without end. This covers a full pipe.
-const LAST_CHUNKS: usize = 16;
+const EXIT_POLL: Duration = Duration::from_millis(50);
+/// After the script exits, a filter of its output may have more to say, and a server may talk for ever.
+const QUIET_AFTER_EXIT: Duration = Duration::from_millis(500);
+const LONGEST_AFTER_EXIT: Duration = Duration::from_secs(5);
+
+/// Ends what is left of a script whose runner has let go of it, or has died.
+pub fn end_marked(mark: &str, with_grace: bool) {
+    processes::end_trees(
+        |process| process.has_variable(MARK, mark.as_bytes()),
+        if with_grace { GRACE } else { Duration::ZERO },
+    );
+}
 
 /// Returns only when the script's background processes have gone too.
 pub fn run(
@@ -57,12 +66,13 @@ pub fn run(
 
     let code = loop {
         if let Ok(code) = exit.try_recv() {
-            for _ in 0..LAST_CHUNKS {
-                forward(&mut output, replies, &Timespec::default())?;
-            }
+            let exited = Instant::now();
+            while forward(&mut output, replies, QUIET_AFTER_EXIT)?.is_some_and(|bytes| bytes > 0)
+                && exited.elapsed() < LONGEST_AFTER_EXIT
+            {}
             break code;
         }
-        if !forward(&mut output, replies, &EXIT_POLL)? {
+        if forward(&mut output, replies, EXIT_POLL)? == Some(0) {
             break exit.recv().map_err(io::Error::other)?;
         }
     };
@@ -74,10 +84,11 @@ pub fn run(
     reaper.join().map_err(|_| io::Error::other("the reaper panicked"))
 }
 
-/// Passes on what comes within `patience`. Returns false once nothing more can come.
-fn forward(output: &mut PipeReader, replies: &mut impl Write, patience: &Timespec) -> io::Result<bool> {
-    if poll(&mut [PollFd::new(output, PollFlags::IN)], Some(patience)).unwrap_or(0) == 0 {
-        return Ok(true);
+/// Passes on what comes within `patience`, and gives its size: none if nothing came, and 0 once nothing can.
+fn forward(output: &mut PipeReader, replies: &mut impl Write, patience: Duration) -> io::Result<Option<usize>> {
+    let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
+    if poll(&mut [PollFd::new(output, PollFlags::IN)], Some(&patience)).unwrap_or(0) == 0 {
+        return Ok(None);
     }
     let mut chunk = vec![0; CHUNK_BYTES];
     let length = output.read(&mut chunk)?;
@@ -86,5 +97,5 @@ fn forward(output: &mut PipeReader, replies: &mut impl Write, patience: &Timespe
         // If the driver has gone, the script is being ended, and must not block on its output meanwhile.
         let _ = frame::write(replies, &Reply::Output(chunk.into()));
     }
-    Ok(length > 0)
+    Ok(Some(length))
 }

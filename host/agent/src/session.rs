@@ -45,6 +45,10 @@ pub fn serve(node: &Node) -> io::Result<()> {
             Request::Cancel(ids) => cancel(node, &ids).map(Reply::Jobs),
             Request::Logs { job, start, follow } => logs::send(node, job, start, follow, &mut replies),
             Request::SetAutostop(policy) => autostop::set(node, policy).map(done),
+            Request::EndScript { mark } => {
+                runner::end_marked(&mark, true);
+                Ok(Reply::Done)
+            }
             Request::End(how) => ending::carry_out(&how).map(done),
             Request::Run(script) => {
                 return runner::run(node, &script, requests, &mut replies)

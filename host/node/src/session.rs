@@ -27,11 +27,12 @@ pub struct Session {
 }
 
 impl Session {
-    /// `node_id` is letters, digits and hyphens.
-    pub async fn open(route: &Route, node_id: &str) -> Result<Self> {
+    /// `node_id` is letters, digits and hyphens. With `disarm`, the agent drops its autostop before it could act on it.
+    pub async fn open(route: &Route, node_id: &str, disarm: bool) -> Result<Self> {
+        let mode = if disarm { "disarmed-session" } else { "session" };
         let version = &aloft_bundle::AGENTS[0].digest[..16];
         let bootstrap = format!(
-            r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" session {node_id}"#
+            r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {mode} {node_id}"#
         );
         let mut command = Command::from(route.shell(&bootstrap));
         // In a group of its own, so that Ctrl-C is ours to act on.
