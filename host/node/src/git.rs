@@ -54,26 +54,10 @@ pub fn checkout(cache: &Path, url: &str, reference: Option<&str>) -> Result<(Pat
     git(&["init", "--quiet"])?;
     git(&["config", "--", "remote.origin.url", &shown])?;
     let reference = reference.unwrap_or("HEAD");
+    let fetch = |refspec: &str| git(&["fetch", "--quiet", "--force", "--no-write-fetch-head", "--", "source", refspec]);
     // A server gives out a shortened commit id only as part of its history.
-    git(&[
-        "fetch",
-        "--quiet",
-        "--force",
-        "--no-write-fetch-head",
-        "--",
-        "source",
-        &format!("{reference}:refs/aloft/wanted"),
-    ])
-    .or_else(|error| {
-        git(&[
-            "fetch",
-            "--quiet",
-            "--force",
-            "--no-write-fetch-head",
-            "--",
-            "source",
-            "refs/heads/*:refs/remotes/origin/*",
-        ])?;
+    fetch(&format!("{reference}:refs/aloft/wanted")).or_else(|error| {
+        fetch("refs/heads/*:refs/remotes/origin/*")?;
         git(&["update-ref", "--", "refs/aloft/wanted", &format!("{reference}^{{commit}}")]).map_err(|_| error)
     })?;
     git(&["checkout", "--quiet", "--force", "--detach", "refs/aloft/wanted"])?;

@@ -2,6 +2,7 @@
 
 mod error;
 mod git;
+mod ignoring;
 mod route;
 mod session;
 mod snapshot;

@@ -6,12 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use aloft_agent::protocol::{Entry, EntryKind};
-use ignore::WalkBuilder;
 
+use crate::ignoring::{GIT_FOLDER, Rules};
 use crate::{NodeError, Result};
-
-const OWN_IGNORE_FILE: &str = ".skyignore";
-const GIT_FOLDER: &str = ".git";
 
 pub struct Snapshot {
     pub(crate) root: PathBuf,
@@ -19,24 +16,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Follows `source` if it is a link, but no link below it. Leaves out the `private` folders.
-    pub fn take(source: &Path, private: &[PathBuf]) -> Result<Self> {
+    /// Follows `source` if it is a link, but no link below it. Leaves out the `private` folders. With
+    /// `heed_repository`, the rules of a git repository around it apply too.
+    pub fn take(source: &Path, private: &[PathBuf], heed_repository: bool) -> Result<Self> {
         let root = fs::canonicalize(source).map_err(NodeError::file("read", source))?;
         let private: Vec<PathBuf> = private.iter().filter_map(|folder| fs::canonicalize(folder).ok()).collect();
-        let has_own_rules = root.join(OWN_IGNORE_FILE).is_file();
-        let mut walk = WalkBuilder::new(&root);
-        walk.standard_filters(false).require_git(false).git_ignore(!has_own_rules).git_exclude(!has_own_rules);
-        if has_own_rules {
-            walk.add_custom_ignore_filename(OWN_IGNORE_FILE);
-        }
-        walk.filter_entry(move |entry| {
-            !private.iter().any(|folder| folder.as_os_str() == entry.path().as_os_str())
-                && entry.path().parent().is_none_or(|parent| !parent.ends_with(GIT_FOLDER))
-        });
-        let mut snapshot = Self { root, entries: Vec::new() };
-        for repository in snapshot.add(&walk)? {
-            // Rules such as `logs/` or `*.pack` are not meant for git's own files.
-            snapshot.add(WalkBuilder::new(repository).standard_filters(false))?;
+        let metadata = fs::metadata(&root).map_err(NodeError::file("read", source))?;
+        let mut snapshot = Self { root: root.clone(), entries: Vec::new() };
+        snapshot.entries.extend(kind(&root, &metadata)?.map(|kind| Entry { path: Vec::new().into(), kind }));
+        if metadata.is_dir() {
+            snapshot.add_below(&root, &Rules::for_root(&root, heed_repository)?, &private)?;
         }
         Ok(snapshot)
     }
@@ -49,28 +38,34 @@ impl Snapshot {
         self.entries.iter().map(size).sum()
     }
 
-    /// Returns git's folders among those added.
-    fn add(&mut self, walk: &WalkBuilder) -> Result<Vec<PathBuf>> {
-        let mut repositories = Vec::new();
-        for found in walk.build() {
-            let unreadable = |cause: &dyn std::fmt::Display| {
-                NodeError::local(format!("cannot read {cause}"), "make it readable, or list it in .skyignore")
-            };
-            let found = found.map_err(|cause| unreadable(&cause))?;
-            let metadata = match found.metadata() {
-                Err(cause) if cause.io_error().is_some_and(|cause| cause.kind() == std::io::ErrorKind::NotFound) => {
-                    continue;
-                }
-                metadata => metadata.map_err(|cause| unreadable(&cause))?,
-            };
-            if metadata.is_dir() && found.file_name() == GIT_FOLDER {
-                repositories.push(found.path().to_owned());
+    fn add_below(&mut self, folder: &Path, outer: &Rules, private: &[PathBuf]) -> Result<()> {
+        let unreadable = |cause| {
+            NodeError::local(
+                format!("cannot read {}: {cause}", folder.display()),
+                "make it readable, or list it in .skyignore",
+            )
+        };
+        // Rules such as `logs/` or `*.pack` are not meant for git's own files.
+        let rules = if folder.ends_with(GIT_FOLDER) { Rules::none() } else { outer.within(folder)? };
+        for found in fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>).map_err(unreadable)? {
+            let (path, is_folder) = (found.path(), found.file_type().is_ok_and(|kind| kind.is_dir()));
+            if rules.ignore(&path, is_folder) || (is_folder && private.contains(&path)) {
+                continue;
             }
-            let below = found.path().as_os_str().as_bytes().get(self.root.as_os_str().len()..).unwrap_or_default();
-            let path = below.strip_prefix(b"/").unwrap_or(below).to_vec().into();
-            self.entries.extend(kind(found.path(), &metadata)?.map(|kind| Entry { path, kind }));
+            let metadata = match found.metadata() {
+                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => continue,
+                metadata => metadata.map_err(unreadable)?,
+            };
+            let below = &path.as_os_str().as_bytes()[self.root.as_os_str().len()..];
+            self.entries.extend(
+                kind(&path, &metadata)?
+                    .map(|kind| Entry { path: below.strip_prefix(b"/").unwrap_or(below).to_vec().into(), kind }),
+            );
+            if is_folder {
+                self.add_below(&path, &rules, private)?;
+            }
         }
-        Ok(repositories)
+        Ok(())
     }
 }
 
@@ -102,13 +97,17 @@ mod tests {
     use super::*;
 
     fn sent(files: &[(&str, &str)]) -> Vec<String> {
+        sent_from("", files)
+    }
+
+    fn sent_from(source: &str, files: &[(&str, &str)]) -> Vec<String> {
         let folder = tempfile::tempdir().unwrap();
         for (name, content) in files {
             let path = folder.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, content).unwrap();
         }
-        let snapshot = Snapshot::take(folder.path(), &[folder.path().join("private")]).unwrap();
+        let snapshot = Snapshot::take(&folder.path().join(source), &[folder.path().join("private")], true).unwrap();
         let files = snapshot.entries.iter().filter(|entry| matches!(entry.kind, EntryKind::File { .. }));
         let mut names: Vec<String> = files.map(|entry| String::from_utf8(entry.path.to_vec()).unwrap()).collect();
         names.sort();
@@ -138,6 +137,27 @@ mod tests {
         let expected =
             [".git/info/exclude", ".git/logs/HEAD", ".gitignore", "keep.log", "local", "sub/.gitignore", "sub/top"];
         assert_eq!(sent(&[&rules[..], &others].concat()), expected);
+    }
+
+    #[test]
+    fn the_repository_around_a_folder_counts_unless_it_ignores_that_folder() {
+        let files = [
+            (".git/HEAD", ""),
+            (".gitignore", ".env\n{{name}}\nout/\n"),
+            ("pkg/.env", ""),
+            ("pkg/{{name}}", ""),
+            ("pkg/name", ""),
+            ("out/deep/.env", ""),
+        ];
+        assert_eq!(
+            (sent_from("pkg", &files), sent_from("out/deep", &files)),
+            (vec!["name".into()], vec![".env".into()])
+        );
+    }
+
+    #[test]
+    fn rules_saved_as_utf16_hold() {
+        assert_eq!(sent(&[(".skyignore", "k\0e\0y\0\r\0\n\0"), ("key", "")]), [".skyignore"]);
     }
 
     #[test]

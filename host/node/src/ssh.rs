@@ -48,7 +48,7 @@ impl ClusterSsh {
     /// Makes the key pair if there is none yet.
     pub async fn public_key(&self) -> Result<String> {
         let (private, public) = (self.folder.join("key"), self.folder.join("key.pub"));
-        if !public.exists() {
+        if !fs::metadata(&public).is_ok_and(|found| found.len() > 0) {
             private_folder(&self.folder)?;
             ignore_absence(fs::remove_file(&private)).map_err(NodeError::file("replace", &private))?;
             let mut keygen = Command::new("ssh-keygen");
