@@ -61,11 +61,7 @@ pub fn nothing_fits(want: &Want<'_>, market: &Market) -> String {
     if !counts.is_empty() {
         return format!("it does not sell {subject}, only {}", text::list(counts, MOST_LISTED));
     }
-    let near = want
-        .accelerator_names
-        .iter()
-        .take(1)
-        .find_map(|name| text::closest(name, gpus::sold_by(market)).filter(|near| near != name));
+    let near = if let [name] = want.accelerator_names { gpus::nearest(name, market) } else { None };
     match (near, &resources.accelerators) {
         (Some(near), _) => format!("it does not sell {subject}; the nearest name is {near}"),
         (None, None) if resources.instance_type.is_none() => "it lists no machines".into(),

@@ -41,6 +41,20 @@ pub fn satisfies(choice: &AcceleratorChoice, name: &str) -> bool {
         || resolve(choice, &[], false).is_ok_and(|meant| meant.iter().any(|meant| meant.eq_ignore_ascii_case(name)))
 }
 
+/// What the cloud sells that `name` may be a variant or a misspelling of. V100 is not a near miss for H100.
+pub fn nearest<'a>(name: &str, market: &'a Market) -> Option<&'a str> {
+    let others = || sold_by(market).filter(|sold| *sold != name);
+    match memory_gb(name) {
+        Some(_) => others().find(|sold| {
+            sold.starts_with(&format!("{name}-"))
+                || name.starts_with(&format!("{sold}-"))
+                || sold.ends_with(name)
+                || name.ends_with(sold)
+        }),
+        None => text::closest(name, others()),
+    }
+}
+
 pub fn sold_by(market: &Market) -> impl Iterator<Item = &str> {
     market.catalog.machine_types().iter().filter_map(|machine| Some(machine.accelerator.as_ref()?.name.as_str()))
 }

@@ -2,10 +2,12 @@
 
 mod accelerators;
 mod amount;
+mod autostop;
 mod clouds;
 mod config;
 mod error;
 mod file;
+mod image;
 mod mounts;
 mod node;
 mod resources;
@@ -17,12 +19,14 @@ mod yaml;
 
 pub use accelerators::{AcceleratorChoice, AcceleratorRequest};
 pub use amount::{Amount, Memory};
+pub use autostop::{Autostop, WaitFor};
 pub use clouds::{Clouds, InstalledCloud};
 pub use config::{Config, Layer, ProviderConfig};
 pub use error::{Location, TaskError};
 pub use file::{Execution, Overrides, Reader, TaskFile};
+pub use image::ImageChoice;
 pub use mounts::{Mount, MountSource, Workdir};
-pub use resources::{Autostop, Choices, ImageChoice, Resources, WaitFor};
+pub use resources::{Choices, Resources};
 pub use task::{Task, Transfer};
 pub use variables::parse_env_file;
 pub use yaml::MAX_FILE_BYTES;

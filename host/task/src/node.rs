@@ -35,7 +35,15 @@ impl Source {
         let before = self.text.as_ref()?.get(..offset)?;
         let column = before.chars().rev().take_while(|&c| c != '\n').count();
         let skipped = column.saturating_sub(LINE_CHARS / 2);
-        let shown: String = self.line_at(offset).chars().skip(skipped).take(LINE_CHARS).collect();
+        let line = self.line_at(offset);
+        let section = before.lines().chain([line]).rfind(|line| line.starts_with(char::is_alphabetic));
+        let is_secret = section.is_some_and(|section| section.starts_with("secrets"));
+        let line = if is_secret {
+            line.split_inclusive([':', '=']).next().filter(|key| key.ends_with([':', '='])).unwrap_or_default()
+        } else {
+            line
+        };
+        let shown: String = line.chars().skip(skipped).take(LINE_CHARS).collect();
         Some(Location {
             file: self.name.clone(),
             line: before.matches('\n').count() + 1,

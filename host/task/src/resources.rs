@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use aloft_provider::{Image, PortSet};
-use serde::{Deserialize, Serialize};
+use aloft_provider::PortSet;
+use serde::Serialize;
 
 use crate::accelerators::{AcceleratorRequest, Accelerators};
 use crate::amount::{self, Amount, Memory};
-use crate::node::{Fields, Node, Value};
-use crate::{Clouds, Result, sections};
+use crate::node::{Fields, Node};
+use crate::{Autostop, Clouds, ImageChoice, Result, sections};
 
 pub(crate) const KEYS: &[&str] = &[
     "infra",
@@ -80,107 +80,11 @@ pub struct Choices {
     pub ordered: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ImageChoice {
-    pub everywhere: Option<Image>,
-    /// If not empty, only these regions will do.
-    pub by_region: BTreeMap<String, Image>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Autostop {
-    pub idle_minutes: u32,
-    pub down: bool,
-    pub wait_for: WaitFor,
-    /// Bash that runs on the head node first.
-    pub hook: Option<String>,
-    pub hook_timeout_seconds: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitFor {
-    #[default]
-    JobsAndSsh,
-    Jobs,
-    None,
-}
-
 impl Resources {
     pub const DEFAULT_DISK_GIB: u32 = 256;
 
     pub fn is_spot(&self) -> bool {
         self.use_spot == Some(true)
-    }
-}
-
-impl ImageChoice {
-    pub fn in_region(&self, region: &str) -> Option<&Image> {
-        self.by_region
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(region))
-            .map(|(_, image)| image)
-            .or(self.everywhere.as_ref())
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Image> {
-        self.everywhere.iter().chain(self.by_region.values())
-    }
-
-    fn read(node: &Node, field: &str) -> Result<Self> {
-        let image = |node: &Node, is_docker: bool| {
-            let text = node.text(field)?;
-            let docker = text.strip_prefix("docker:").or(is_docker.then_some(&text));
-            match docker.unwrap_or(&text).trim() {
-                name if name.is_empty() || name.starts_with('-') => {
-                    Err(node.expected(field, "docker:IMAGE, or a cloud's id for an image"))
-                }
-                name if docker.is_some() => Ok(Image::Docker(name.to_owned())),
-                name => Ok(Image::Machine(name.to_owned())),
-            }
-        };
-        let Value::Map(entries) = &node.value else {
-            return Ok(Self { everywhere: Some(image(node, false)?), ..Self::default() });
-        };
-        let mut choice = Self::default();
-        for (key, value) in entries {
-            match key.scalar(field)? {
-                "docker" => choice.everywhere = Some(image(value, true)?),
-                region => drop(choice.by_region.insert(region.to_owned(), image(value, false)?)),
-            }
-        }
-        Ok(choice)
-    }
-}
-
-impl Autostop {
-    pub fn after(idle_minutes: u32) -> Self {
-        Self { idle_minutes, down: false, wait_for: WaitFor::default(), hook: None, hook_timeout_seconds: 3600 }
-    }
-
-    fn read(node: &Node, field: &str) -> Result<Option<Self>> {
-        if let Some(enabled) = node.as_flag() {
-            return Ok(enabled.then(|| Self::after(0)));
-        }
-        if !node.is_map() {
-            return Ok(Some(Self::after(amount::minutes(node, field)?)));
-        }
-        let fields = node.fields("`autostop`", &["idle_minutes", "down", "wait_for", "hook", "hook_timeout"])?;
-        let usual = Self::after(fields.read("idle_minutes", amount::minutes)?.unwrap_or(0));
-        let timeout = fields.read("hook_timeout", |node, field| node.integer(field, 1, u32::MAX.into()))?;
-        Ok(Some(Self {
-            down: fields.read("down", Node::flag)?.unwrap_or(false),
-            wait_for: match fields
-                .read("wait_for", |node, field| node.one_of(field, &["jobs_and_ssh", "jobs", "none"]))?
-            {
-                Some("jobs") => WaitFor::Jobs,
-                Some("none") => WaitFor::None,
-                _ => WaitFor::JobsAndSsh,
-            },
-            hook: fields.read("hook", Node::text)?,
-            hook_timeout_seconds: timeout.map_or(usual.hook_timeout_seconds, |seconds| seconds as u32),
-            ..usual
-        }))
     }
 }
 
@@ -277,21 +181,24 @@ impl Draft {
                     .error("alternatives cannot be nested")
                     .with_hint(format!("list them all directly under `{name}`")));
             }
-            if let Some((key, _)) = entry.entries(name)?.iter().find(|(_, value)| value.is_null()) {
+            // An entry may take back the outer image, and nothing else.
+            let is_empty = |(key, value): &&(Node, Node)| value.is_null() && key.as_str() != Some("image_id");
+            if let Some((key, _)) = entry.entries(name)?.iter().find(is_empty) {
                 return Err(key
                     .error(format!("an entry of `{name}` cannot hold an empty value"))
                     .with_hint("give it a value, or remove the key"));
             }
             let mut draft = self.clone();
+            draft.clear_for(entry)?;
             draft.apply(&fields, clouds, warnings).map(|()| draft)
         };
         entries.iter().map(overlay).collect()
     }
 
-    /// A flag with the value `none` removes what the file set.
-    fn clear_for(&mut self, flags: &Node) -> Result<()> {
+    /// An empty value in an upper layer, as a flag's `none` is, removes what a lower one set.
+    fn clear_for(&mut self, layer: &Node) -> Result<()> {
         let resources = &mut self.resources;
-        for (key, _) in flags.entries("flags")?.iter().filter(|(_, value)| value.is_null()) {
+        for (key, _) in layer.entries("resources")?.iter().filter(|(_, value)| value.is_null()) {
             match key.as_str().unwrap_or_default() {
                 "infra" => (resources.cloud, resources.region, resources.zone) = (None, None, None),
                 "cloud" => resources.cloud = None,

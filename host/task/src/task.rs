@@ -91,21 +91,26 @@ impl Task {
         self.num_nodes.unwrap_or(1)
     }
 
-    /// For showing. A secret that was filled into a path or a URL appears by its name.
+    /// Puts its name in place of each secret that was filled into a path or a URL.
+    pub fn hide_secrets(&self, text: &str) -> String {
+        let secrets = self.secrets.iter().filter(|(_, secret)| !secret.expose_secret().is_empty());
+        secrets
+            .fold(text.to_owned(), |text, (name, secret)| text.replace(secret.expose_secret(), &format!("${{{name}}}")))
+    }
+
+    /// For showing.
     pub fn to_json(&self) -> serde_json::Value {
-        fn hide(value: &mut serde_json::Value, secret: &str, name: &str) {
+        fn hide(task: &Task, value: &mut serde_json::Value) {
             match value {
-                serde_json::Value::String(text) => *text = text.replace(secret, &format!("${{{name}}}")),
-                serde_json::Value::Array(items) => items.iter_mut().for_each(|item| hide(item, secret, name)),
-                serde_json::Value::Object(map) => map.values_mut().for_each(|item| hide(item, secret, name)),
+                serde_json::Value::String(text) => *text = task.hide_secrets(text),
+                serde_json::Value::Array(items) => items.iter_mut().for_each(|item| hide(task, item)),
+                serde_json::Value::Object(map) => map.values_mut().for_each(|item| hide(task, item)),
                 _ => {}
             }
         }
         let mut json = serde_json::to_value(self).unwrap_or_default();
-        for (name, secret) in self.secrets.iter().filter(|(_, secret)| !secret.expose_secret().is_empty()) {
-            for filled in ["workdir", "file_mounts", "service", "volumes"] {
-                hide(&mut json[filled], secret.expose_secret(), name);
-            }
+        for filled in ["workdir", "file_mounts", "service", "volumes"] {
+            hide(self, &mut json[filled]);
         }
         json
     }

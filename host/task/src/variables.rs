@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aloft_provider::text;
 
 use crate::node::{Node, Value};
-use crate::{Result, TaskError};
+use crate::{MAX_FILE_BYTES, Result, TaskError};
 
 /// A value of None is required, and not yet supplied.
 pub(crate) type Variables = BTreeMap<String, Option<String>>;
@@ -44,12 +44,16 @@ pub(crate) fn read(node: &Node, field: &str) -> Result<Variables> {
     node.entries(field)?.iter().map(entry).collect()
 }
 
-/// Reads `NAME=value` lines, with optional `export`, quotes and comments. Values are never expanded,
-/// and never quoted in an error.
+/// Reads `NAME=value` lines, with optional `export`, quotes and comments. Outside single quotes,
+/// `${NAME}` stands for an earlier value in the file. No value is ever quoted in an error.
 pub fn parse_env_file(name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(TaskError::new(format!("{name} is over {} MiB", MAX_FILE_BYTES >> 20))
+            .with_hint("check that it is the right file"));
+    }
     let content = text::decode(bytes)
         .map_err(|cause| TaskError::new(format!("cannot read {name}: {cause}")).with_hint("save it as UTF-8"))?;
-    let mut variables = Vec::new();
+    let mut variables: Vec<(String, String)> = Vec::new();
     let mut rest = content.trim_start();
     while !rest.is_empty() {
         let fail = |what: &str| {
@@ -67,6 +71,11 @@ pub fn parse_env_file(name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>>
             if value.contains('\0') || !(trailing.is_empty() || trailing.starts_with('#')) {
                 return Err(fail("there is stray text after the value"));
             }
+            let earlier =
+                variables.iter().rev().filter(|_| !written.trim_start().starts_with('\'') && value.contains("${"));
+            let value = earlier.fold(value.clone(), |value, (name, known)| {
+                if value.len() < MAX_FILE_BYTES { value.replacen(&format!("${{{name}}}"), known, 16) } else { value }
+            });
             variables.push((variable.trim().to_owned(), value));
             rest = after;
         }

@@ -146,6 +146,7 @@ fn an_error_shows_the_line_and_what_was_probably_meant() {
     let error = refused("run: é\n\nresources:\n  cpus: 4\n  acelerators: T4\n", "did you mean `accelerators`");
     let at = error.location.unwrap();
     assert_eq!((at.file.as_str(), at.line, at.column, at.text.as_str()), ("t.yaml", 5, 3, "  acelerators: T4"));
+    assert_eq!(refused("secrets:\n  A: b\n  TOKEN: @hush\n", "YAML").location.unwrap().text, "  TOKEN:");
     refused("cpus: 4", "belongs under `resources`");
     refused("resources:\n  num_nodes: 2", "belongs at the top level");
     refused("resources: {cloud: lamda}", "did you mean `lambda`");
@@ -334,9 +335,9 @@ fn oversized_nested_and_expanding_files_are_refused() {
 }
 
 #[test]
-fn env_files_take_quotes_and_comments_and_expand_nothing() {
-    let text = "\u{feff}# note\r\nA=1\r\nexport B = \"two\\n\\\"2\\\"\" # why\r\n\r\nC='$A\nx'\nD=a#b # c\nE=";
-    let expected = [("A", "1"), ("B", "two\n\"2\""), ("C", "$A\nx"), ("D", "a#b"), ("E", "")]
+fn env_files_take_quotes_and_comments_and_expand_only_earlier_names() {
+    let text = "\u{feff}# note\r\nA=1\r\nexport B = \"two\\n\\\"2\\\"\" # why\r\n\r\nC='$A\nx'\nD=a#b # c\nE=\nF=$A${A}${HOME}";
+    let expected = [("A", "1"), ("B", "two\n\"2\""), ("C", "$A\nx"), ("D", "a#b"), ("E", ""), ("F", "$A1${HOME}")]
         .map(|(name, value)| (name.to_owned(), value.to_owned()));
     assert_eq!(parse_env_file("e", text.as_bytes()).unwrap(), expected);
     for broken in ["A=1\nhush\nB=2", "A=1\nB='hush"] {

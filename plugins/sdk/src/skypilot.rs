@@ -71,7 +71,9 @@ pub fn read(csv: &[u8], describe: impl Fn(MachineType) -> MachineType) -> Result
 /// Columns are found by name, since their order and presence differ between clouds.
 pub fn for_each_row(csv: &[u8], mut visit: impl FnMut(Row<'_>)) -> Result<()> {
     let malformed = |cause: csv::Error| Error::invalid(cause.to_string());
-    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter(csv)).from_reader(csv);
+    // A spreadsheet may announce its delimiter on a line of its own. The newline stays, to keep lines' numbers.
+    let csv = csv.strip_prefix(b"sep=").and_then(|rest| rest.get(1..)).unwrap_or(csv);
+    let mut reader = csv::ReaderBuilder::new().flexible(true).delimiter(delimiter(csv)).from_reader(csv);
     let header = reader.headers().map_err(malformed)?.clone();
     let optional = |name: &str| header.iter().position(|title| title.trim().eq_ignore_ascii_case(name));
     let required = |name: &str| {
@@ -101,6 +103,13 @@ pub fn for_each_row(csv: &[u8], mut visit: impl FnMut(Row<'_>)) -> Result<()> {
         };
         if record.iter().all(|field| field.trim().is_empty()) {
             continue;
+        }
+        if record.len() != header.len() {
+            return Err(Error::invalid(format!(
+                "line {line} has {} fields, and the first line {}",
+                record.len(),
+                header.len()
+            )));
         }
         let accelerator_count = number(count)?.unwrap_or(1.0);
         let disks = number(disk_count)?.unwrap_or(1.0);
