@@ -76,7 +76,7 @@ impl Selection {
         }
         let last = failures.pop();
         if last.is_none() {
-            engine.settle_debts().await?;
+            engine.settle_debts(None).await?;
         }
         if last.is_none() || !context.json {
             let json: Vec<_> = done.iter().map(|(name, result)| json!({"name": name, "result": result})).collect();

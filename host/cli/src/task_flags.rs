@@ -9,7 +9,7 @@ use aloft::{Aloft, read_limited};
 use crate::{Context, bad_usage};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Overriding the task (`none` removes a value)")]
+#[command(next_help_heading = "Overriding the task")]
 pub struct TaskFlags {
     /// The task's name
     #[arg(short, long)]
@@ -121,6 +121,9 @@ impl TaskFlags {
     pub fn load(&self, context: &Context, aloft: &Aloft, words: &[String]) -> Result<TaskFile> {
         let file = match words {
             [word] if is_task_file(word) => self.read(&aloft.clouds, Path::new(word))?,
+            [word, extra, ..] if is_task_file(word) => {
+                bad_usage(format!("unexpected `{extra}` after the task file {word}"))
+            }
             words => Reader { clouds: &aloft.clouds, overrides: &self.overrides()? }
                 .command(Some(words.join(" ")).filter(|line| !line.is_empty()).as_deref())?,
         };
@@ -189,16 +192,17 @@ fn variables(flag: &str, files: &[PathBuf], assignments: &[String]) -> Result<Ve
 
 /// A misspelt `task.yaml` must never be run as a command on a machine that was bought for it.
 fn is_task_file(word: &str) -> bool {
-    use std::os::unix::fs::PermissionsExt;
     let (path, lower) = (Path::new(word), word.to_lowercase());
-    let is_program = |found: &std::fs::Metadata| {
-        found.is_dir()
-            || (found.is_file() && found.permissions().mode() & 0o111 != 0)
-            || lower.ends_with(".sh")
-            || lower.ends_with(".py")
-    };
     if lower.ends_with(".yaml") || lower.ends_with(".yml") {
         return path.exists() || !word.contains(char::is_whitespace) || path.parent().is_some_and(Path::is_dir);
     }
-    word.contains(['.', '/']) && path.metadata().is_ok_and(|found| !is_program(&found))
+    let opens_section = |line: &str| ["run:", "setup:", "resources:"].iter().any(|key| line.starts_with(key));
+    let reads_as_task = |text: String| !text.starts_with("#!") && text.lines().any(opens_section);
+    match path.metadata() {
+        Ok(found) if found.is_file() => {
+            read_limited(path).is_ok_and(|bytes| aloft::provider::text::decode(&bytes).is_ok_and(reads_as_task))
+        }
+        // A pipe, such as /dev/stdin.
+        found => found.is_ok_and(|found| !found.is_dir()),
+    }
 }

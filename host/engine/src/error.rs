@@ -3,7 +3,7 @@ use std::fmt;
 use aloft_node::NodeError;
 use aloft_planner::{LeftOut, PlanError, PlanErrorKind};
 use aloft_provider::{self as provider, ProviderError};
-use aloft_state::StateError;
+use aloft_state::{Attempt, StateError};
 use aloft_task::{Location, TaskError};
 use serde::Serialize;
 
@@ -63,6 +63,19 @@ pub struct Tried {
     pub message: String,
 }
 
+impl Tried {
+    pub(crate) fn new(Attempt { order, holdings, .. }: &Attempt, error: &ProviderError) -> Self {
+        Self {
+            cloud: holdings.cloud.clone(),
+            region: holdings.region.clone(),
+            zone: holdings.zone.clone(),
+            instance_type: order.instance_type.clone(),
+            kind: error.kind,
+            message: error.message.clone(),
+        }
+    }
+}
+
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { kind, message: message.into(), hint: hint.into(), details: Box::default() }
@@ -115,6 +128,11 @@ impl Error {
                 format!("check your network; `aloft status -r {cluster}` asks the cloud"),
             ),
         }
+    }
+
+    pub(crate) fn is_worth_waiting_for(&self) -> bool {
+        use provider::ErrorKind::{NoCapacity, Quota};
+        self.details.tried.iter().any(|tried| matches!(tried.kind, NoCapacity | Quota) || tried.kind.passes())
     }
 
     /// Puts what was being done before the cause.

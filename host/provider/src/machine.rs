@@ -21,6 +21,7 @@ pub struct Account {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
     pub region: Option<String>,
+    pub zone: Option<String>,
     pub owner: Option<String>,
     pub cluster: Option<String>,
 }

@@ -47,6 +47,10 @@ pub struct Cluster {
     pub owed: Vec<Attempt>,
     pub ports: PortSet,
     pub autostop: Option<Autostop>,
+    /// `--down` may get no further than a stop here, and the rest falls to the next command.
+    pub remove_when_stopped: bool,
+    /// The head node may still hold an autostop that was switched off while it could not be told.
+    pub has_stale_autostop: bool,
     /// A digest of the last `setup` and mounts, and the job that ran them.
     pub last_setup: Option<(String, u64)>,
     /// Rises with each save.
@@ -139,9 +143,18 @@ impl Cluster {
             owed: Vec::new(),
             ports: PortSet::default(),
             autostop: None,
+            remove_when_stopped: false,
+            has_stale_autostop: false,
             last_setup: None,
             revision: 0,
         }
+    }
+
+    /// Switches autostop off without telling the node. Returns what it was.
+    pub fn withdraw_autostop(&mut self) -> Option<Autostop> {
+        self.has_stale_autostop |= self.autostop.is_some();
+        self.remove_when_stopped = false;
+        self.autostop.take()
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {

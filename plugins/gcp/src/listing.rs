@@ -28,7 +28,10 @@ fn zones(project: &Project<'_>, region: &str) -> Result<Vec<String>> {
 }
 
 pub fn machines(project: &Project<'_>, query: &Query) -> Result<Vec<Machine>> {
-    let zones = zones(project, query.region.as_deref().ok_or_else(|| Error::invalid("a listing needs a region"))?)?;
+    let zones = match &query.zone {
+        Some(zone) => vec![zone.clone()],
+        None => zones(project, query.region.as_deref().ok_or_else(|| Error::invalid("a listing needs a region"))?)?,
+    };
     let mut found = tpus(project, &zones, query)?;
     for zone in &zones {
         found.extend(vm::list(project, zone, query)?);

@@ -76,7 +76,7 @@ fn batch(rank: u32) -> Batch {
 }
 
 fn cluster_query() -> Query {
-    Query { region: None, owner: Some(marks().owner), cluster: Some(marks().cluster) }
+    Query { region: None, zone: None, owner: Some(marks().owner), cluster: Some(marks().cluster) }
 }
 
 fn small() -> Order {

@@ -36,7 +36,7 @@ pub fn marks() -> Marks {
 
 /// Everything that carries aloft's marks.
 pub fn query(region: Option<&str>) -> Query {
-    Query { region: region.map(str::to_owned), owner: None, cluster: None }
+    Query { region: region.map(str::to_owned), ..Query::default() }
 }
 
 /// One on-demand node with no accelerator, for a test to amend.

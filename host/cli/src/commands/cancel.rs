@@ -16,6 +16,8 @@ pub struct Args {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
+    #[arg(short = 'u', long, hide = true)]
+    all_users: bool,
 }
 
 impl Args {

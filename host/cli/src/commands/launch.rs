@@ -50,14 +50,11 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let aloft = context.open()?;
         if self.dryrun {
-            return plan::show(
-                context,
-                &aloft.engine,
-                self.task.load(context, &aloft, &self.entrypoint)?,
-                &self.clouds,
-                self.limit,
-            )
-            .await;
+            let mut file = self.task.load(context, &aloft, &self.entrypoint)?;
+            for resources in file.tasks.iter_mut().flat_map(|task| &mut task.resources.alternatives) {
+                resources.autostop = self.options().autostop(resources);
+            }
+            return plan::show(context, &aloft.engine, file, &self.clouds, self.limit).await;
         }
         let (task, engine) = (self.task.load_one(context, &aloft, &self.entrypoint)?, &aloft.engine);
         let launch = engine.prepare_launch(task, self.options()).await?;
@@ -73,7 +70,12 @@ impl Args {
         context.terminal.say(&format!("{name} is up: `aloft ssh {name}` logs in, and `aloft down {name}` removes it."));
         let code = exec::attend(context, engine, started, self.detach).await?;
         // The job's outcome stands, whatever becomes of other clusters' debts.
-        let _ = engine.settle_debts().await;
+        if code != super::logs::NOT_FINISHED {
+            tokio::select! {
+                _ = engine.settle_debts(Some(&name)) => {}
+                _ = tokio::signal::ctrl_c() => {}
+            }
+        }
         Ok(code)
     }
 

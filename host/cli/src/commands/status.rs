@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use aloft::engine::{Attempt, Cluster, Engine, Error, Result};
+use aloft::engine::{Attempt, Cluster, Engine, Error, Event, Result};
 use serde_json::json;
 
 use crate::output::{ago, dollars, table};
@@ -35,6 +35,7 @@ impl Args {
         if self.refresh {
             let asked: std::collections::HashSet<String> =
                 clusters.iter().map(|cluster| cluster.name.clone()).collect();
+            context.terminal.show(Event::Step("Asking the clouds".into()));
             let failures = engine.refresh(clusters).await?;
             let warning = |error: &Error| format!("showing what was last recorded: {error} ({})", error.hint);
             context.terminal.warn(&failures.iter().map(warning).collect::<Vec<_>>());

@@ -1,20 +1,23 @@
 //! Carries one attempt forward, from wherever it stands. Each request is journaled before it is sent.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use aloft_provider::{Batch, ErrorKind, ErrorScope, Machine, MachineState, Progress, ProviderError, text};
-use aloft_state::{Attempt, Cluster, Request, Step};
+use aloft_state::{Attempt, Cluster, Holdings, Request, Step};
 use sha2::{Digest, Sha256};
 
 use super::retry::{Poll, Retries, timed_out};
+use super::teardown::Patience;
 use crate::engine::Cloud;
 use crate::error::Setback;
-use crate::{Engine, Event};
+use crate::{Engine, Error, Event};
 
 /// How often a create may go unanswered, and then prove to have made nothing.
 const MOST_UNCLEAR_CREATES: usize = 2;
 /// By then no cloud is still working on a create, whether or not it will say so.
 const FORGOTTEN_AFTER_MS: i64 = 24 * 3_600_000;
+const OUTAGE_PAUSE: Duration = Duration::from_secs(2);
 
 type Outcome<T = ()> = Result<T, Setback>;
 
@@ -34,9 +37,15 @@ impl Engine {
         let mut unclear: Vec<(u32, ProviderError)> = Vec::new();
         loop {
             if current(cluster).request.is_some() {
-                let followed = self.follow_create(cloud, current(cluster)).await;
+                let deadline = self.clock().after(cloud.boot_time());
+                let followed = self.follow_create(cloud, current(cluster), cloud.boot_time()).await;
                 self.save(cluster)?;
-                followed?;
+                match followed {
+                    Err(error) if current(cluster).request.is_some() && self.clock().now() < deadline => {
+                        return Err(lost_sight(cloud, error));
+                    }
+                    followed => followed?,
+                }
             }
             self.settle_doubt(cloud, cluster).await?;
             let attempt = current(cluster);
@@ -109,8 +118,13 @@ impl Engine {
     }
 
     /// Follows a create that the cloud accepted. If its end cannot be learnt, the request stays on record.
-    pub(super) async fn follow_create(&self, cloud: &Cloud, attempt: &mut Attempt) -> Result<(), ProviderError> {
-        let mut poll = Poll::new(cloud);
+    pub(super) async fn follow_create(
+        &self,
+        cloud: &Cloud,
+        attempt: &mut Attempt,
+        limit: Duration,
+    ) -> Result<(), ProviderError> {
+        let (deadline, mut poll) = (self.clock().after(limit), Poll::new(cloud));
         while let Some(Request { step: Step::Create { ranks }, sent_at, state: Some(state) }) = attempt.request.clone()
         {
             let batch = batch(attempt, &ranks);
@@ -118,8 +132,7 @@ impl Engine {
                 Ok(Progress::Done(ids)) => self.conclude(cloud, attempt, ranks, ids),
                 Ok(Progress::Pending(pending)) => {
                     attempt.request.iter_mut().for_each(|request| request.state = Some(pending.state.clone()));
-                    let deadline = self.operation_deadline(cloud, attempt);
-                    self.await_pending(cloud, &pending, &mut poll, deadline).await?;
+                    self.await_pending(&pending, &mut poll, (deadline, limit)).await?;
                 }
                 Err(error) if error.kind.passes() && self.clock().now() - sent_at < FORGOTTEN_AFTER_MS => {
                     return Err(error);
@@ -172,8 +185,21 @@ impl Engine {
             }
             self.emit(Event::Waiting("the cloud gave no clear answer; looking for the machine".into()));
             self.clock().sleep(poll.next_pause()).await;
-            let listed = self.list(cloud, &mut attempt.holdings).await?;
+            let listed = self.watch(cloud, &mut attempt.holdings).await?;
             attempt.bought.extend(listed.iter().map(|machine| machine.rank));
+        }
+    }
+
+    /// Lists through a short outage. A longer one ends the command, not the attempt: the machine may be fine.
+    async fn watch(&self, cloud: &Cloud, holdings: &mut Holdings) -> Outcome<Vec<Machine>> {
+        let deadline = self.clock().after(cloud.settle_time());
+        loop {
+            match self.list(cloud, holdings).await {
+                Err(error) if error.kind.passes() && self.clock().now() < deadline => {
+                    self.clock().sleep(OUTAGE_PAUSE).await
+                }
+                listed => return listed.map_err(|error| lost_sight(cloud, error)),
+            }
         }
     }
 
@@ -185,16 +211,14 @@ impl Engine {
         loop {
             let is_late = self.clock().now() > stopped_until;
             let before = current(cluster).holdings.clone();
-            let listed = self.list(cloud, &mut current(cluster).holdings).await?;
+            let listed = self.watch(cloud, &mut current(cluster).holdings).await?;
             if current(cluster).holdings != before {
                 self.save(cluster)?;
             }
+            let is_new = !cluster.has_been_up;
             let Attempt { holdings, order, .. } = current(cluster);
-            if let Some(twin) =
-                holdings.machines.windows(2).find(|pair| pair[0].rank == pair[1].rank).map(|pair| &pair[1])
-            {
-                // One that appeared only after its settle time, and after its replacement.
-                self.terminate(cloud, &twin.reference()).await?;
+            if let Some(twin) = spare_twin(&holdings.machines).filter(|_| is_new) {
+                self.terminate(cloud, &twin.reference(), Patience::Full).await?;
             } else if let Some(broken) =
                 listed.iter().find(|machine| is_broken(machine, is_late) && !has_replacement(machine, &listed))
             {
@@ -236,6 +260,20 @@ fn batch(attempt: &Attempt, ranks: &[u32]) -> Batch {
         idempotency_token: token.to_string(),
         side_resources: attempt.holdings.side_resources.clone(),
     }
+}
+
+fn lost_sight(cloud: &Cloud, error: ProviderError) -> Setback {
+    Error::of_cloud(cloud.name(), error)
+        .within("cannot tell how the machine is doing")
+        .and_hint("the same command goes on from here")
+        .into()
+}
+
+/// The lesser of two machines of one rank: one appeared only after its settle time, and after its replacement.
+fn spare_twin(machines: &[Machine]) -> Option<&Machine> {
+    let staying: Vec<&Machine> = machines.iter().filter(|machine| machine.state != MachineState::Terminating).collect();
+    let pair = staying.windows(2).find(|pair| pair[0].rank == pair[1].rank)?;
+    Some(if is_broken(pair[0], true) { pair[0] } else { pair[1] })
 }
 
 fn is_broken(machine: &Machine, is_late: bool) -> bool {

@@ -7,11 +7,21 @@ use super::teardown::Patience;
 use crate::{Engine, Error, Result};
 
 impl Engine {
-    /// Removes the cluster. Until the cloud confirms that, this fails and the record stays, as `TERMINATING`.
+    /// Removes the cluster, if it is still on record. Until the cloud confirms that, this fails and the record stays, as `TERMINATING`.
     pub async fn down(&self, name: &str) -> Result<()> {
-        self.cluster(name)?;
+        if self.find(name)?.is_none() {
+            return Ok(());
+        }
         let _lock = self.lock(name).await?;
-        let Some(cluster) = &mut self.find(name)? else { return Ok(()) };
+        match &mut self.find(name)? {
+            Some(cluster) => self.remove(cluster).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The caller holds the cluster's lock.
+    pub(crate) async fn remove(&self, cluster: &mut Cluster) -> Result<()> {
+        let name = cluster.name.clone();
         self.noted_step(cluster, format!("Removing {name}"));
         self.give_up(cluster);
         // With a full disk, stopping the bill matters more than noting the intent.
@@ -35,7 +45,8 @@ impl Engine {
     /// Makes the cluster's machines a debt.
     pub(crate) fn give_up(&self, cluster: &mut Cluster) {
         cluster.owed.extend(cluster.current.take());
-        (cluster.status, cluster.autostop) = (Status::Terminating, None);
+        cluster.status = Status::Terminating;
+        cluster.withdraw_autostop();
     }
 
     /// Undoes each owed attempt, and keeps those that are not confirmed gone. Gives the first failure.

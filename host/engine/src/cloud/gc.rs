@@ -12,6 +12,8 @@ use super::teardown::Patience;
 use crate::engine::Cloud;
 use crate::{Engine, Error, Result};
 
+const MACHINE: &str = "machine";
+
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Orphan {
@@ -68,7 +70,8 @@ impl Engine {
             groups.extend((!groups.iter().any(|group| group.is_with(orphan))).then(|| orphan.clone()));
         }
         self.step("Removing");
-        for (group, outcome) in groups.iter().zip(join_all(groups.iter().map(|group| self.remove_group(group))).await) {
+        let outcomes = join_all(groups.iter().map(|group| self.remove_group(group, &orphans.found))).await;
+        for (group, outcome) in groups.iter().zip(outcomes) {
             orphans
                 .found
                 .iter_mut()
@@ -78,12 +81,15 @@ impl Engine {
         }
     }
 
-    async fn remove_group(&self, orphan: &Orphan) -> Result<()> {
+    async fn remove_group(&self, orphan: &Orphan, all: &[Orphan]) -> Result<()> {
         let cloud = self.cloud(&orphan.cloud)?;
         let removing = async {
             let account = self.account(cloud, orphan.scope.clone()).await?.id;
             let region = orphan.scope.clone().or(orphan.region.clone()).unwrap_or_default();
             let mut holdings = Holdings::new(cloud.name(), account, orphan.marks.clone(), region, None);
+            holdings.unlisted.extend(
+                all.iter().filter(|other| other.is_with(orphan) && other.kind == MACHINE).map(|other| other.id.clone()),
+            );
             self.terminate_all(cloud, &mut holdings, Patience::Full).await?;
             self.delete_side_resources(cloud, &mut holdings, Patience::Full).await
         };
@@ -117,7 +123,7 @@ impl Engine {
             let machines =
                 self.retry(cloud, || cloud.provider.machines(&query)).await?.into_iter().filter(Machine::exists);
             let machines = machines.map(|Machine { id, region, marks, hourly_price, .. }| {
-                orphan("machine", id, Some(region), marks, hourly_price)
+                orphan(MACHINE, id, Some(region), marks, hourly_price)
             });
             let others = self.retry(cloud, || cloud.provider.side_resources(&query)).await?.into_iter();
             Ok(machines

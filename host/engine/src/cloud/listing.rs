@@ -22,6 +22,7 @@ impl Cloud {
     pub fn query(&self, holdings: &Holdings) -> Query {
         Query {
             region: self.scope(&holdings.region),
+            zone: holdings.zone.clone(),
             owner: Some(holdings.marks.owner.clone()),
             cluster: Some(holdings.marks.cluster.clone()),
         }

@@ -1,20 +1,15 @@
 //! Stopping a cluster, and starting the same machines again.
 
-use std::time::Duration;
-
-use aloft_provider::{ErrorKind as Kind, Machine, MachineState, Manifest, ProviderResult, feature};
+use aloft_provider::{Machine, MachineState, Manifest, ProviderResult, feature};
 use aloft_state::{Attempt, Cluster, Status};
 use aloft_task::Autostop;
 use futures::future::join_all;
 
 use super::buy::current;
-use super::retry::{Poll, timed_out};
+use super::retry::{Poll, Waits, timed_out};
 use crate::engine::Cloud;
 use crate::error::Setback;
-use crate::{Engine, Error, ErrorKind, Event, Result};
-
-const FIRST_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+use crate::{Engine, Error, ErrorKind, Result, Tried};
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -41,11 +36,6 @@ pub(crate) fn why_unstoppable(manifest: &Manifest, spot: bool, lacks: &[String])
     }
 }
 
-/// Pauses between rounds of `--retry-until-up`.
-pub(crate) fn waits() -> impl Iterator<Item = Duration> {
-    std::iter::successors(Some(FIRST_WAIT), |wait| Some((*wait * 2).min(LONGEST_WAIT)))
-}
-
 impl Engine {
     /// What stopping the cluster would erase, if anything. Fails if it cannot be stopped.
     pub fn stop_erases(&self, cluster: &Cluster) -> Result<Option<&str>> {
@@ -67,36 +57,58 @@ impl Engine {
         let cloud = self.cloud_of(&cluster)?;
         self.noted_step(&cluster, format!("Stopping {name}"));
         self.refresh_existing(&mut cluster).await?;
+        let Attempt { holdings, request, .. } = current(&mut cluster);
+        if request.is_some() || !holdings.unlisted.is_empty() || !holdings.doubted.is_empty() {
+            let hint = format!("launch it again to go on, or run `aloft down {name}`");
+            return Err(Error::new(
+                ErrorKind::Cloud,
+                format!("cannot stop {name}: a machine of it is still being created"),
+                hint,
+            ));
+        }
+        let autostop = cluster.withdraw_autostop();
         // Having been stopped on purpose, it has a disk that failover must not discard.
-        (cluster.status, cluster.note, cluster.autostop, cluster.has_been_up) =
-            (Status::Init, Some("it is being stopped".into()), None, true);
+        (cluster.status, cluster.note, cluster.has_been_up) = (Status::Init, Some("it is being stopped".into()), true);
         self.save(&mut cluster)?;
-        let stopped = self.stop_machines(cloud, current(&mut cluster)).await;
+        let stopped = self.stop_machines(cloud, current(&mut cluster), |_| true).await;
         self.ssh(&cluster).reset().await;
         (cluster.status, cluster.note) = match &stopped {
             Ok(()) => (Status::Stopped, None),
             Err(error) => (Status::Init, Some(format!("stopping it failed: {error}"))),
         };
+        if stopped.is_err() && autostop.is_some() {
+            (cluster.autostop, cluster.has_stale_autostop) = (autostop, false);
+        }
         self.save(&mut cluster)?;
         stopped.map_err(|error| Error::of_cloud(cloud.name(), error).within(&format!("{name} may still be running")))
     }
 
     /// Restarts the same machines where they are, with no failover and no setup.
     pub async fn start(&self, name: &str, options: StartOptions) -> Result<()> {
-        let StartOptions { autostop, send_key, retry_until_up, trust_new_keys } = options;
+        self.check_autostop(&self.cluster(name)?, options.autostop.as_ref(), options.send_key)?;
+        let mut waits = Waits::default();
+        loop {
+            match self.try_start(name, options.clone()).await {
+                Err(error) if options.retry_until_up && error.is_worth_waiting_for() => waits.wait(self).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_start(&self, name: &str, options: StartOptions) -> Result<()> {
+        let StartOptions { autostop, send_key, trust_new_keys, .. } = options;
         let (_lock, mut cluster) = self.lock_cluster(name).await?;
-        self.check_autostop(&cluster, autostop.as_ref(), send_key)?;
         self.refresh_existing(&mut cluster).await?;
         if trust_new_keys {
             self.ssh(&cluster).reset().await;
         }
         let was_up = cluster.status == Status::Up;
         if !was_up {
-            self.power_on(&mut cluster, retry_until_up).await?;
+            self.power_on(&mut cluster).await?;
         }
         let mut nodes = self.await_nodes(&mut cluster).await.map_err(|setback| setback.into_error(name))?;
         self.mark_up(&mut cluster)?;
-        if autostop.is_some() || !was_up {
+        if autostop.is_some() || cluster.has_stale_autostop {
             self.arm(&mut cluster, &mut nodes, autostop, send_key).await?;
         }
         Ok(())
@@ -106,7 +118,7 @@ impl Engine {
     pub async fn start_machines(&self, name: &str) -> Result<()> {
         let (_lock, mut cluster) = self.lock_cluster(name).await?;
         self.refresh_existing(&mut cluster).await?;
-        self.power_on(&mut cluster, false).await?;
+        self.power_on(&mut cluster).await?;
         self.mark_up(&mut cluster)
     }
 
@@ -116,40 +128,40 @@ impl Engine {
     }
 
     /// Whatever goes wrong, the machines and the record stay. The cluster was refreshed just before.
-    pub(crate) async fn power_on(&self, cluster: &mut Cluster, retry_until_up: bool) -> Result<()> {
+    pub(crate) async fn power_on(&self, cluster: &mut Cluster) -> Result<()> {
         let (cloud, name) = (self.cloud_of(cluster)?, cluster.name.clone());
         let Attempt { holdings, order, .. } = current(cluster);
-        if holdings.machines.len() < order.num_nodes as usize {
-            let message = format!("{name} has only {} of its {} machines", holdings.machines.len(), order.num_nodes);
+        if holdings.machines.len() != order.num_nodes as usize {
+            let message = format!("{name} has {} machines, not its {}", holdings.machines.len(), order.num_nodes);
             return Err(Error::new(ErrorKind::Cloud, message, format!("run `aloft down {name}`, and launch it anew")));
         }
-        if cluster.autostop.take().is_some() {
+        let is_off = |machine: &&Machine| matches!(machine.state, MachineState::Stopping | MachineState::Stopped);
+        let were_off: Vec<String> = holdings.machines.iter().filter(is_off).map(|machine| machine.id.clone()).collect();
+        if !were_off.is_empty() && cluster.withdraw_autostop().is_some() {
             self.warn(format!("starting {name} switches its earlier autostop off"));
         }
-        for wait in waits() {
-            self.noted_step(cluster, format!("Starting {name}"));
-            let error = match self.start_once(cloud, cluster).await {
-                Ok(()) => break,
-                Err(Setback::Own(error)) => return Err(error),
-                Err(Setback::Cloud(error)) => error,
-            };
-            // Half a cluster is of no use, and bills.
-            let is_off = !error.kind.passes() && self.stop_machines(cloud, current(cluster)).await.is_ok();
-            (cluster.status, cluster.note) = if is_off {
-                (Status::Stopped, None)
-            } else {
-                (Status::Init, Some(format!("starting it failed: {error}")))
-            };
-            self.save(cluster)?;
-            if !retry_until_up || !(matches!(error.kind, Kind::NoCapacity | Kind::Quota) || error.kind.passes()) {
-                return Err(Error::of_cloud(cloud.name(), error)
-                    .within(&format!("cannot start {name}"))
-                    .and_hint("the cluster and its disks are kept"));
-            }
-            self.emit(Event::Waiting(format!("{error}; trying again in {} s", wait.as_secs())));
-            self.clock().sleep(wait).await;
-        }
-        Ok(())
+        self.noted_step(cluster, format!("Starting {name}"));
+        let error = match self.start_once(cloud, cluster).await {
+            Ok(()) => return Ok(()),
+            Err(Setback::Own(error)) => return Err(error),
+            Err(Setback::Cloud(error)) => error,
+        };
+        // Half a cluster is of no use, and bills. But a machine that was running all along may hold work.
+        let attempt = current(cluster);
+        let is_undone = !error.kind.passes()
+            && self.stop_machines(cloud, attempt, |machine| were_off.contains(&machine.id)).await.is_ok();
+        let tried = Tried::new(attempt, &error);
+        (cluster.status, cluster.note) = if is_undone && attempt.billing_nodes() == 0 {
+            (Status::Stopped, None)
+        } else {
+            (Status::Init, Some(format!("starting it failed: {error}")))
+        };
+        self.save(cluster)?;
+        let mut error = Error::of_cloud(cloud.name(), error)
+            .within(&format!("cannot start {name}"))
+            .and_hint("the cluster and its disks are kept");
+        error.details.tried.push(tried);
+        Err(error)
     }
 
     async fn start_once(&self, cloud: &Cloud, cluster: &mut Cluster) -> std::result::Result<(), Setback> {
@@ -179,9 +191,15 @@ impl Engine {
         self.await_running(cloud, cluster).await
     }
 
-    async fn stop_machines(&self, cloud: &Cloud, attempt: &mut Attempt) -> ProviderResult<()> {
+    async fn stop_machines(
+        &self,
+        cloud: &Cloud,
+        attempt: &mut Attempt,
+        is_meant: impl Fn(&Machine) -> bool,
+    ) -> ProviderResult<()> {
         self.list(cloud, &mut attempt.holdings).await?;
-        let is_on = |machine: &&Machine| !matches!(machine.state, MachineState::Stopping | MachineState::Stopped);
+        // One that is listed as stopped may have been started a moment ago.
+        let is_on = |machine: &&Machine| is_meant(machine) && machine.state != MachineState::Stopping;
         let running: Vec<_> = attempt.holdings.machines.iter().filter(is_on).map(Machine::reference).collect();
         let asked = join_all(
             running
@@ -191,7 +209,7 @@ impl Engine {
         .await;
         asked.into_iter().collect::<ProviderResult<()>>()?;
         self.await_machines(cloud, attempt, "the machine did not stop", |machine| {
-            machine.state == MachineState::Stopped
+            machine.state == MachineState::Stopped || !is_meant(machine)
         })
         .await
     }

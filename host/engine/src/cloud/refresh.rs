@@ -62,8 +62,9 @@ impl Engine {
         Ok(failures)
     }
 
-    /// Finishes, without waiting for anything, what other clusters owe to the clouds that a command has just used.
-    pub async fn settle_debts(&self) -> Result<()> {
+    /// Finishes, with hardly any waiting, what other clusters owe to the clouds that a command has just used.
+    /// `except` is a cluster that was itself dealt with a moment ago.
+    pub async fn settle_debts(&self, except: Option<&str>) -> Result<()> {
         let was_used = |attempt: &Attempt| {
             self.cloud(&attempt.holdings.cloud)
                 .is_ok_and(|cloud| cloud.accounts.lock().is_ok_and(|accounts| !accounts.is_empty()))
@@ -71,7 +72,11 @@ impl Engine {
         let may_owe = |cluster: &Cluster| {
             cluster.owed.iter().any(was_used) || (removes_itself(cluster) && cluster.current.iter().any(was_used))
         };
-        let debtors: Vec<Cluster> = self.clusters()?.into_iter().filter(may_owe).collect();
+        let debtors: Vec<Cluster> = self
+            .clusters()?
+            .into_iter()
+            .filter(|cluster| may_owe(cluster) && Some(cluster.name.as_str()) != except)
+            .collect();
         self.refresh(debtors).await.map(drop)
     }
 
@@ -86,18 +91,17 @@ impl Engine {
         }
         if cluster.current.is_none() {
             // What is not paid stays on record, which is all that the caller needs to know.
-            let _ = self.pay_debts(cluster, Patience::None).await;
+            let _ = self.pay_debts(cluster, Patience::Brief).await;
         }
         self.save_or_remove(cluster).await?;
         Ok(cluster.attempts().next().is_some())
     }
 
     async fn census(&self, cloud: &Cloud, region: Option<String>) -> Result<Census> {
-        self.step("Asking the clouds");
         let failed = |error| Error::of_cloud(cloud.name(), error);
         let account = self.account(cloud, region.clone()).await.map_err(failed)?;
         let (query, asked_at) =
-            (Query { region, owner: Some(self.owner()?.to_owned()), cluster: None }, self.clock().now());
+            (Query { region, owner: Some(self.owner()?.to_owned()), ..Query::default() }, self.clock().now());
         let mut machines = HashMap::<_, Vec<_>>::new();
         for machine in self.retry(cloud, || cloud.provider.machines(&query)).await.map_err(failed)? {
             machines.entry(machine.marks.cluster.clone()).or_default().push(machine);
@@ -127,7 +131,7 @@ impl Engine {
             has_changed |= (holdings, cluster.status, cluster.note.clone()) != before;
         }
         if has_changed {
-            let _ = self.pay_debts(&mut cluster, Patience::None).await;
+            let _ = self.pay_debts(&mut cluster, Patience::Brief).await;
             self.save_or_remove(&mut cluster).await?;
         }
         Ok(())
@@ -135,12 +139,19 @@ impl Engine {
 
     /// Sets the status from the machines just listed.
     async fn interpret(&self, cluster: &mut Cluster, before: &[Machine]) -> Result<()> {
+        // Pages can shift under a listing, and giving a cluster up is final, so it takes a second one.
+        if let Some(Attempt { holdings, .. }) =
+            cluster.current.as_mut().filter(|attempt| attempt.holdings.machines.is_empty() && !before.is_empty())
+        {
+            let cloud = self.cloud(&holdings.cloud)?;
+            self.list(cloud, holdings).await.map_err(|error| Error::of_cloud(cloud.name(), error))?;
+        }
         let Some(Attempt { holdings, order, request, .. }) = &cluster.current else { return Ok(()) };
         let (machines, wanted) = (&holdings.machines, order.num_nodes as usize);
         let all_are = |states: &[MachineState]| machines.iter().all(|machine| states.contains(&machine.state));
         let is_settled = request.is_none() && holdings.unlisted.is_empty() && holdings.doubted.is_empty();
         let is_off = all_are(&[MachineState::Stopped, MachineState::Terminating]);
-        if is_settled && (all_are(&[MachineState::Terminating]) || (is_off && removes_itself(cluster))) {
+        if is_settled && (all_are(&[MachineState::Terminating]) || (is_off && cluster.remove_when_stopped)) {
             if cluster.has_been_up && cluster.autostop.is_none() {
                 let cause = if order.spot { "preempted" } else { "deleted outside aloft" };
                 self.warn(format!("{} is gone from {}: it was {cause}", cluster.name, holdings.cloud));
@@ -187,7 +198,7 @@ impl Engine {
     }
 }
 
-/// Where a node can only stop itself, the rest of `--down` falls to the next command.
+/// Such a cluster may be gone by now, and have left its side resources.
 fn removes_itself(cluster: &Cluster) -> bool {
     cluster.autostop.as_ref().is_some_and(|autostop| autostop.down)
 }

@@ -48,6 +48,18 @@ impl Poll {
     }
 }
 
+/// Pauses between rounds of `--retry-until-up`. No lock is held during them.
+#[derive(Default)]
+pub(crate) struct Waits(Duration);
+
+impl Waits {
+    pub async fn wait(&mut self, engine: &Engine) {
+        self.0 = (self.0 * 2).clamp(Duration::from_secs(5), Duration::from_secs(120));
+        engine.step(format!("There is no room; trying again in {} s", self.0.as_secs()));
+        engine.clock().sleep(self.0).await;
+    }
+}
+
 pub(crate) fn timed_out(what: &str, limit: Duration) -> ProviderError {
     ProviderError::new(ErrorKind::Transient, ErrorScope::Zone, format!("{what} within {} s", limit.as_secs()))
 }
@@ -114,12 +126,21 @@ impl Engine {
         cloud: &Cloud,
         call: impl AsyncFn(Option<&str>) -> ProviderResult<Progress<T>>,
     ) -> ProviderResult<T> {
-        let (deadline, mut poll, mut state) = (self.clock().after(cloud.boot_time()), Poll::new(cloud), None);
+        self.finish_within(cloud, cloud.boot_time(), call).await
+    }
+
+    pub(crate) async fn finish_within<T>(
+        &self,
+        cloud: &Cloud,
+        limit: Duration,
+        call: impl AsyncFn(Option<&str>) -> ProviderResult<Progress<T>>,
+    ) -> ProviderResult<T> {
+        let (deadline, mut poll, mut state) = (self.clock().after(limit), Poll::new(cloud), None);
         loop {
             match self.retry(cloud, || call(state.as_deref())).await? {
                 Progress::Done(value) => return Ok(value),
                 Progress::Pending(pending) => {
-                    self.await_pending(cloud, &pending, &mut poll, deadline).await?;
+                    self.await_pending(&pending, &mut poll, (deadline, limit)).await?;
                     state = Some(pending.state);
                 }
             }
@@ -128,16 +149,17 @@ impl Engine {
 
     pub(crate) async fn await_pending(
         &self,
-        cloud: &Cloud,
         pending: &Pending,
         poll: &mut Poll,
-        deadline: Millis,
+        (deadline, limit): (Millis, Duration),
     ) -> ProviderResult<()> {
         if self.clock().now() >= deadline {
-            return Err(timed_out("the operation did not finish", cloud.boot_time()));
+            return Err(timed_out("the operation did not finish", limit));
         }
         pending.note.iter().for_each(|note| self.emit(Event::Waiting(note.clone())));
-        self.clock().sleep(pending.retry_after.min(LONGEST_PAUSE).max(poll.next_pause())).await;
+        self.clock()
+            .sleep(pending.retry_after.min(LONGEST_PAUSE).max(poll.next_pause()).min(self.clock().until(deadline)))
+            .await;
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aloft_provider::{
-    ErrorKind, ErrorScope, MachineRef, MachineState, ProviderError, ProviderResult, SideResource, text,
+    ErrorKind, ErrorScope, Machine, MachineRef, MachineState, ProviderError, ProviderResult, SideResource, text,
 };
 use aloft_state::{Attempt, Holdings};
 use futures::future::join_all;
@@ -15,6 +15,8 @@ use crate::{Engine, Event};
 /// The least time for which a refusal that may pass, such as "still in use", is waited out.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
+const BRIEF: Duration = Duration::from_secs(3);
+
 /// How long to wait for the cloud.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Patience {
@@ -22,37 +24,52 @@ pub(crate) enum Patience {
     Full,
     /// The same, except for side resources that may not be listed yet: they cost nothing meanwhile.
     Machines,
-    /// Not at all: this is a debt, and the user came for something else.
-    None,
+    /// Hardly at all: this is a debt, and the user came for something else.
+    Brief,
+}
+
+impl Patience {
+    /// For work that the cloud has accepted.
+    fn for_progress(self, cloud: &Cloud) -> Duration {
+        if self == Self::Brief { BRIEF } else { cloud.boot_time() }
+    }
+
+    /// For a refusal that may pass, or a create that is still under way.
+    fn for_obstacles(self, cloud: &Cloud) -> Duration {
+        if self == Self::Brief { Duration::ZERO } else { cloud.settle_time().max(LEAST_PATIENCE) }
+    }
 }
 
 impl Engine {
     /// `Ok` means that the cloud has confirmed that nothing is left.
     pub(crate) async fn undo(&self, cloud: &Cloud, attempt: &mut Attempt, patience: Patience) -> ProviderResult<()> {
         self.doubt_lost_request(cloud, attempt);
-        let followed = match patience {
-            Patience::None if self.clock().now() < self.operation_deadline(cloud, attempt) => {
-                Err(unconfirmed("a machine is still being created"))
-            }
-            _ => self.follow_create(cloud, attempt).await,
-        };
-        let emptied = self.terminate_all(cloud, &mut attempt.holdings, patience).await;
+        // Whatever it ends in, the listing that follows is what counts.
+        let _ = self.follow_create(cloud, attempt, patience.for_obstacles(cloud)).await;
         if attempt.request.is_some() {
-            followed?;
+            // Terminating what a slow create has made so far usually ends it.
+            let _ = self.terminate_all(cloud, &mut attempt.holdings, patience).await;
+            let followed = self.follow_create(cloud, attempt, Duration::ZERO).await;
+            if attempt.request.is_some() {
+                return followed.map_err(|error| unconfirmed(&format!("a machine is still being created: {error}")));
+            }
         }
-        emptied?;
+        self.terminate_all(cloud, &mut attempt.holdings, patience).await?;
         self.delete_side_resources(cloud, &mut attempt.holdings, patience).await
     }
 
-    /// When the attempt's pending create, if it has one, should have ended.
-    pub(super) fn operation_deadline(&self, cloud: &Cloud, attempt: &Attempt) -> i64 {
-        attempt.request.as_ref().map_or(0, |request| {
-            request.sent_at.saturating_add_unsigned(cloud.boot_time().as_secs().saturating_mul(1000))
-        })
-    }
-
-    pub(super) async fn terminate(&self, cloud: &Cloud, machine: &MachineRef) -> ProviderResult<()> {
-        absent_is_done(self.finish(cloud, async |state| cloud.provider.terminate(machine, state).await).await)
+    pub(super) async fn terminate(
+        &self,
+        cloud: &Cloud,
+        machine: &MachineRef,
+        patience: Patience,
+    ) -> ProviderResult<()> {
+        absent_is_done(
+            self.finish_within(cloud, patience.for_progress(cloud), async |state| {
+                cloud.provider.terminate(machine, state).await
+            })
+            .await,
+        )
     }
 
     pub(super) async fn terminate_all(
@@ -61,57 +78,75 @@ impl Engine {
         holdings: &mut Holdings,
         patience: Patience,
     ) -> ProviderResult<()> {
-        let refusal_time = cloud.settle_time().max(LEAST_PATIENCE);
-        let (mut poll, mut deadlines) = (Poll::new(cloud), None);
-        // A listing can lag in both directions, so whatever was ever known by id is terminated by id.
+        let (mut poll, mut first_asked) = (Poll::new(cloud), None);
         let mut known: Vec<String> = holdings.machines.iter().map(|machine| machine.id.clone()).collect();
-        for round in 0.. {
+        loop {
             known.extend(holdings.unlisted.iter().cloned());
             let listed = self.list(cloud, holdings).await?;
-            let by_id = |id| MachineRef {
+            let alive: Vec<MachineRef> = holdings
+                .machines
+                .iter()
+                .filter(|machine| machine.state != MachineState::Terminating)
+                .map(Machine::reference)
+                .collect();
+            let refusal = join_all(alive.iter().map(|machine| self.terminate(cloud, machine, patience)))
+                .await
+                .into_iter()
+                .find_map(Result::err);
+            known.retain(|id| listed.iter().all(|machine| machine.id != *id));
+            self.terminate_unlisted(cloud, holdings, std::mem::take(&mut known), patience).await?;
+            if !holdings.may_hold_machines() {
+                return Ok(());
+            }
+            if holdings.machines.is_empty() {
+                if patience == Patience::Brief {
+                    return Err(unconfirmed("a machine may still appear"));
+                }
+                let left = text::span(holdings.machines_settle_at - self.clock().now());
+                self.emit(Event::Waiting(format!("a machine may still appear; looking for it for {left}")));
+            } else {
+                let limit = match &refusal {
+                    Some(refusal) if !refusal.kind.passes() => Duration::ZERO,
+                    Some(_) => patience.for_obstacles(cloud),
+                    None if alive.is_empty() => patience.for_progress(cloud),
+                    None => patience.for_obstacles(cloud).max(BRIEF),
+                };
+                let now = self.clock().now();
+                if now - *first_asked.get_or_insert(now) >= limit.as_millis() as i64 {
+                    return Err(refusal.unwrap_or_else(|| timed_out("the machine did not go", limit)));
+                }
+                self.emit(Event::Waiting(format!("{} left", text::count(holdings.machines.len(), "machine"))));
+            }
+            self.clock().sleep(poll.next_pause()).await;
+        }
+    }
+
+    /// A listing can lag or skip, so whatever is known by id is terminated by id. Clouds refuse an id that is
+    /// gone in all sorts of ways; only a failure that says nothing about the id keeps it on record.
+    async fn terminate_unlisted(
+        &self,
+        cloud: &Cloud,
+        holdings: &mut Holdings,
+        ids: Vec<String>,
+        patience: Patience,
+    ) -> ProviderResult<()> {
+        let mut outcome = Ok(());
+        for id in ids {
+            let machine = MachineRef {
                 id,
                 marks: holdings.marks.clone(),
                 region: holdings.region.clone(),
                 zone: holdings.zone.clone(),
             };
-            let unlisted: Vec<MachineRef> =
-                known.drain(..).filter(|id| listed.iter().all(|machine| machine.id != *id)).map(by_id).collect();
-            join_all(unlisted.iter().map(|machine| cloud.provider.terminate(machine, None))).await;
-            if !holdings.may_hold_machines() {
-                break;
+            if let Err(error) = self.terminate(cloud, &machine, patience).await
+                && (error.kind.passes() || error.kind == ErrorKind::Auth)
+            {
+                holdings.unlisted.retain(|unlisted| *unlisted != machine.id);
+                holdings.unlisted.push(machine.id);
+                outcome = Err(error);
             }
-            let alive: Vec<MachineRef> = holdings
-                .machines
-                .iter()
-                .filter(|machine| machine.state != MachineState::Terminating)
-                .map(|machine| machine.reference())
-                .collect();
-            let refusal = join_all(alive.iter().map(|machine| self.terminate(cloud, machine)))
-                .await
-                .into_iter()
-                .find_map(Result::err);
-            if !holdings.machines.is_empty() {
-                let (to_accept, to_finish) =
-                    *deadlines.get_or_insert((self.clock().after(refusal_time), self.clock().after(cloud.boot_time())));
-                let (deadline, limit) =
-                    if alive.is_empty() { (to_finish, cloud.boot_time()) } else { (to_accept, refusal_time) };
-                if self.clock().now() > deadline || refusal.as_ref().is_some_and(|refusal| !refusal.kind.passes()) {
-                    return Err(refusal.unwrap_or_else(|| timed_out("the machine did not go", limit)));
-                }
-            }
-            if patience == Patience::None && (round > 0 || alive.is_empty()) {
-                return Err(refusal.unwrap_or_else(|| unconfirmed("a machine may still exist")));
-            }
-            self.emit(Event::Waiting(match holdings.machines.len() {
-                0 => format!(
-                    "a machine may still appear; looking for it for {}",
-                    text::span(holdings.machines_settle_at - self.clock().now())
-                ),
-                left => format!("{} left", text::count(left, "machine")),
-            }));
-            self.clock().sleep(poll.next_pause()).await;
         }
-        Ok(())
+        outcome
     }
 
     pub(super) async fn delete_side_resources(
@@ -120,7 +155,8 @@ impl Engine {
         holdings: &mut Holdings,
         patience: Patience,
     ) -> ProviderResult<()> {
-        let (deadline, mut poll) = (self.clock().after(cloud.settle_time().max(LEAST_PATIENCE)), Poll::new(cloud));
+        let (deadline, mut poll) = (self.clock().after(patience.for_obstacles(cloud)), Poll::new(cloud));
+        let mut has_looked_again = false;
         loop {
             let (query, has_settled) = (cloud.query(holdings), self.clock().now() >= holdings.side_resources_settle_at);
             let mut targets = self.retry(cloud, || cloud.provider.side_resources(&query)).await?;
@@ -131,10 +167,13 @@ impl Engine {
                 .rev()
                 .filter(|known| !targets.iter().any(|target| target.is_same(known)))
                 .collect();
-            let mut refusal = None;
+            let (mut refusal, was_empty) = (None, targets.is_empty() && unlisted.is_empty());
             for target in targets.into_iter().chain(unlisted) {
-                let deleted =
-                    self.finish(cloud, async |state| cloud.provider.delete_side_resource(&target, state).await).await;
+                let deleted = self
+                    .finish_within(cloud, patience.for_progress(cloud), async |state| {
+                        cloud.provider.delete_side_resource(&target, state).await
+                    })
+                    .await;
                 if let Err(error) = absent_is_done(deleted) {
                     refusal.get_or_insert(ProviderError {
                         message: format!("cannot delete the {} {}: {error}", target.kind, target.id),
@@ -144,9 +183,11 @@ impl Engine {
                 }
             }
             match refusal {
+                // A delete that was only accepted can pass for done. One more round finds it, and follows it.
+                None if !was_empty && !std::mem::replace(&mut has_looked_again, true) => continue,
                 None if has_settled => return Ok(()),
                 None if patience != Patience::Full => return Err(unconfirmed("a key or firewall may still appear")),
-                Some(error) if patience == Patience::None || !error.kind.passes() || self.clock().now() > deadline => {
+                Some(error) if !error.kind.passes() || self.clock().now() >= deadline => {
                     return Err(error);
                 }
                 None => self.emit(Event::Waiting("a key or firewall may still appear".into())),

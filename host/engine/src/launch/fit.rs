@@ -6,7 +6,7 @@ use aloft_task::{Memory, Resources, Task};
 
 use crate::{Error, Result};
 
-/// The first of the task's alternatives that the cluster satisfies. The disk and the image matter only to a launch.
+/// The first of the task's alternatives that the cluster satisfies. The disk matters only to a launch.
 pub(crate) fn alternative<'a>(
     task: &'a Task,
     cluster: &Cluster,
@@ -86,14 +86,13 @@ fn differences(
     if is_launch {
         let disk = resources.disk_size.filter(|&size| size > order.disk_gib && manifest.has(feature::DISK_SIZE));
         compare("disk", disk.map(|size| format!("{size} GB")), format!("{} GB", order.disk_gib), &|_| false);
-        let image =
-            resources.image_id.in_region(&order.site.region).filter(|&image| Some(image) != order.image.as_ref());
-        compare(
-            "image",
-            image.map(ToString::to_string),
-            order.image.as_ref().map_or("the default".into(), ToString::to_string),
-            &|_| false,
-        );
     }
+    let image = resources.image_id.in_region(&order.site.region).filter(|&image| Some(image) != order.image.as_ref());
+    compare(
+        "image",
+        image.map(ToString::to_string),
+        order.image.as_ref().map_or("the default".into(), ToString::to_string),
+        &|_| false,
+    );
     found
 }

@@ -1,6 +1,7 @@
 //! A launch: everything that can be checked beforehand, then the machines, then the job.
 
 mod failover;
+mod failures;
 pub(crate) mod fit;
 mod support;
 
@@ -9,6 +10,7 @@ use aloft_provider::text;
 use aloft_state::{Cluster, ClusterLock, Status, random_id};
 use aloft_task::{Autostop, Execution, Resources, Task, WaitFor};
 
+use crate::cloud::retry::Waits;
 use crate::node::Nodes;
 use crate::node::uploads::Uploads;
 use crate::{Engine, Error, ErrorKind, Plan, Result, Scope, Started};
@@ -48,7 +50,7 @@ pub struct Launch {
 
 impl LaunchOptions {
     /// None leaves an existing cluster's autostop alone, and `Some(None)` switches it off.
-    pub(crate) fn autostop(&self, resources: &Resources) -> Option<Option<Autostop>> {
+    pub fn autostop(&self, resources: &Resources) -> Option<Option<Autostop>> {
         let mut autostop = match resources.autostop.clone() {
             Some(Some(autostop)) => autostop,
             _ if self.idle_minutes.is_some() || self.down => Autostop::after(0),
@@ -97,10 +99,22 @@ impl Engine {
     /// Brings the cluster up, sends the files and queues the job.
     pub async fn launch(&self, mut launch: Launch) -> Result<Started> {
         let (_lock, mut cluster, nodes) = self.bring_up(&mut launch, true).await?;
-        let name = cluster.name.clone();
-        self.deploy(&mut cluster, nodes.expect("contact was asked for"), launch)
-            .await
-            .map_err(|error| error.and_hint(&format!("{name} is up; `aloft down {name}` removes it")))
+        let mut nodes = nodes.expect("contact was asked for");
+        let still_up = format!("{0} is up; `aloft down {0}` removes it", cluster.name);
+        let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
+        // First, so that the cluster ends itself even if nothing below succeeds.
+        if let Some(autostop) = launch.options.autostop(resources)
+            && let Err(error) = self.arm(&mut cluster, &mut nodes, autostop, launch.options.send_key).await
+        {
+            // The user counts on it going by itself, and a new cluster holds nothing of theirs yet.
+            if launch.plan.is_none() {
+                return Err(error.and_hint(&still_up));
+            }
+            self.warn(format!("{error}; removing {} again", cluster.name));
+            self.remove(&mut cluster).await?;
+            return Err(error.and_hint("the new cluster was removed"));
+        }
+        self.deploy(&mut cluster, nodes, launch).await.map_err(|error| error.and_hint(&still_up))
     }
 
     /// Only brings the machines up, with their ports. No node is contacted, so no autostop is set.
@@ -109,32 +123,32 @@ impl Engine {
     }
 
     async fn bring_up(&self, launch: &mut Launch, contact: bool) -> Result<(ClusterLock, Cluster, Option<Nodes>)> {
-        for wait in crate::cloud::power::waits() {
-            let lock = self.lock(&launch.name).await?;
-            let (mut cluster, nodes) = match self.reusable(launch, false).await? {
-                Some(mut cluster) if cluster.has_been_up && cluster.current.is_some() => {
-                    let nodes = self.revive(&mut cluster, launch, contact).await?;
-                    (cluster, nodes)
-                }
-                record => match self.provision_anew(launch, record, contact).await {
-                    Err(error) if launch.options.retry_until_up && failover::is_worth_waiting_for(&error) => {
-                        drop(lock);
-                        self.step(format!("Nowhere has room; trying again in {} s", wait.as_secs()));
-                        self.clock().sleep(wait).await;
-                        // The plan before is as good as any while the clouds cannot be asked for a new one.
-                        launch.plan = self.plan_launch(launch).await.ok().or(launch.plan.take());
-                        continue;
-                    }
-                    outcome => outcome?,
-                },
-            };
-            self.mark_up(&mut cluster)?;
-            let ports =
-                fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?.ports.clone();
-            self.open_missing_ports(&mut cluster, &ports).await?;
-            return Ok((lock, cluster, nodes));
+        let mut waits = Waits::default();
+        loop {
+            match self.try_bring_up(launch, contact).await {
+                Err(error) if launch.options.retry_until_up && error.is_worth_waiting_for() => waits.wait(self).await,
+                outcome => return outcome,
+            }
+            // The plan before is as good as any while the clouds cannot be asked for a new one.
+            if let Some(earlier) = launch.plan.take() {
+                launch.plan = Some(self.plan_launch(launch).await.unwrap_or(earlier));
+            }
         }
-        unreachable!("the waits never end")
+    }
+
+    async fn try_bring_up(&self, launch: &Launch, contact: bool) -> Result<(ClusterLock, Cluster, Option<Nodes>)> {
+        let lock = self.lock(&launch.name).await?;
+        let (mut cluster, nodes) = match self.reusable(launch, false).await? {
+            Some(mut cluster) if cluster.has_been_up && cluster.current.is_some() => {
+                let nodes = self.revive(&mut cluster, contact).await?;
+                (cluster, nodes)
+            }
+            record => self.provision_anew(launch, record, contact).await?,
+        };
+        self.mark_up(&mut cluster)?;
+        let ports = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?.ports.clone();
+        self.open_missing_ports(&mut cluster, &ports).await?;
+        Ok((lock, cluster, nodes))
     }
 
     /// The record under the launch's name, if there is one, once it is known to suit the task. The caller
@@ -161,10 +175,11 @@ impl Engine {
     }
 
     /// A cluster that has been up is never moved or replaced.
-    async fn revive(&self, cluster: &mut Cluster, launch: &Launch, contact: bool) -> Result<Option<Nodes>> {
+    async fn revive(&self, cluster: &mut Cluster, contact: bool) -> Result<Option<Nodes>> {
         let was_up = cluster.status == Status::Up;
         if !was_up {
-            self.power_on(cluster, launch.options.retry_until_up).await?;
+            cluster.last_setup = None;
+            self.power_on(cluster).await?;
         }
         if !contact {
             return Ok(None);
@@ -175,8 +190,7 @@ impl Engine {
             Err(error) if was_up => return Err(Error::of_node(&cluster.name, error)),
             Err(_) => self.await_nodes(cluster).await.map_err(|setback| setback.into_error(cloud))?,
         };
-        if !was_up {
-            cluster.last_setup = None;
+        if cluster.has_stale_autostop {
             self.arm(cluster, &mut nodes, None, false).await?;
         }
         Ok(Some(nodes))

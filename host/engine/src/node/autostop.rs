@@ -122,7 +122,13 @@ impl Engine {
         autostop: Option<Autostop>,
         send_key: bool,
     ) -> Result<()> {
-        let mut policy = None;
+        // If the node's answer is lost, the record must err towards keeping the cluster.
+        let was_armed = std::mem::take(&mut cluster.has_stale_autostop) || cluster.autostop.is_some();
+        cluster.remove_when_stopped = false;
+        if was_armed {
+            self.save(cluster)?;
+        }
+        let (mut policy, mut may_only_stop) = (None, false);
         if let Some(autostop) = &autostop {
             let (cloud, way) = (self.cloud_of(cluster)?, self.way_for(cluster, autostop, send_key)?);
             self.noted_step(cluster, "Setting autostop".into());
@@ -130,6 +136,10 @@ impl Engine {
             let endings = try_join_all(machines.iter().map(|machine| self.ending_of(cloud, machine, &way))).await;
             let endings =
                 endings.map_err(|error| Error::of_cloud(cloud.name(), error).within("cannot set autostop"))?;
+            // A request after the first is a fallback, for a key that may not delete.
+            let has_fallback =
+                |ending: &Ending| matches!(ending, Ending::Requests { requests, .. } if requests.len() > 1);
+            may_only_stop = autostop.down && (way.action == EndAction::Stop || endings.iter().any(has_fallback));
             let by_host = machines
                 .iter()
                 .zip(endings)
@@ -146,8 +156,21 @@ impl Engine {
             .ask(&Request::SetAutostop(policy))
             .await
             .map_err(|error| Error::of_node(&cluster.name, error))?;
-        cluster.autostop = autostop;
-        self.save(cluster)
+        (cluster.autostop, cluster.remove_when_stopped) = (autostop, may_only_stop);
+        self.save(cluster)?;
+        if was_armed && cluster.autostop.is_none() { self.make_power_off_harmless(cluster).await } else { Ok(()) }
+    }
+
+    /// For `--down`, a cloud may have been told to terminate a machine that powers off.
+    async fn make_power_off_harmless(&self, cluster: &Cluster) -> Result<()> {
+        let (cloud, Ok(way)) = (self.cloud_of(cluster)?, self.way_for(cluster, &Autostop::after(0), false)) else {
+            return Ok(());
+        };
+        let machines = self.attempt_of(cluster)?.holdings.machines.iter().filter(|_| way.means == EndMeans::PowerOff);
+        if let Err(error) = try_join_all(machines.map(|machine| self.ending_of(cloud, machine, &way))).await {
+            self.warn(format!("powering {} off from inside may still delete it: {error}", cluster.name));
+        }
+        Ok(())
     }
 
     async fn ending_of(&self, cloud: &Cloud, machine: &Machine, way: &Way) -> ProviderResult<Ending> {

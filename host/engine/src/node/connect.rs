@@ -146,7 +146,7 @@ impl Engine {
     }
 
     pub(crate) async fn connect_head(&self, cluster: &Cluster) -> NodeResult<Session> {
-        Session::open(&self.node_routes(cluster)?[0], &node_id(cluster, 0)).await
+        Session::open(&self.node_routes(cluster)?[0], &node_id(cluster, 0), cluster.has_stale_autostop).await
     }
 
     /// Opens a session with every node, and lets them reach each other.
@@ -154,10 +154,11 @@ impl Engine {
         let (routes, hosts): (_, Vec<_>) = (self.node_routes(cluster)?, hosts(cluster).collect());
         let ids: Vec<String> = (0..routes.len()).map(|position| node_id(cluster, position)).collect();
         // Each is awaited, since a connection cut short would have to be made again.
-        let mut sessions: Vec<Session> = join_all(routes.iter().zip(&ids).map(|(route, id)| Session::open(route, id)))
-            .await
-            .into_iter()
-            .collect::<NodeResult<_>>()?;
+        let mut sessions: Vec<Session> =
+            join_all(routes.iter().zip(&ids).map(|(route, id)| Session::open(route, id, cluster.has_stale_autostop)))
+                .await
+                .into_iter()
+                .collect::<NodeResult<_>>()?;
         if let [only] = hosts[..] {
             return Ok(Nodes { sessions, peers: vec![Peer { address: address(only), command: Vec::new() }] });
         }
@@ -209,6 +210,10 @@ impl Engine {
                 Err(NodeError::Unreachable(why)) if self.clock().now() < deadline => self.emit(Event::Waiting(why)),
                 Err(NodeError::Unreachable(why)) => {
                     return Err(failed(format!("the machine did not answer within {} s: {why}", patience.as_secs())));
+                }
+                // A machine may make its keys anew while it boots, before it has ever let us in.
+                Err(NodeError::HostKeyChanged) if cluster.status != Status::Up && self.clock().now() < deadline => {
+                    self.ssh(cluster).reset().await
                 }
                 Err(NodeError::Refused(why)) => return Err(failed(format!("the machine cannot run jobs: {why}"))),
                 Err(error) => return Err(Error::of_node(&cluster.name, error).into()),

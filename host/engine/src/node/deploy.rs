@@ -37,10 +37,6 @@ impl Engine {
     pub(crate) async fn deploy(&self, cluster: &mut Cluster, mut nodes: Nodes, launch: Launch) -> Result<Started> {
         let Launch { task, options, mut uploads, .. } = launch;
         let resources = fit::alternative(&task, cluster, self.cloud_of(cluster)?.manifest(), true)?;
-        // First, so that the cluster ends itself even if nothing below succeeds.
-        if let Some(autostop) = options.autostop(resources) {
-            self.arm(cluster, &mut nodes, autostop, options.send_key).await?;
-        }
         let digest = hex::encode(Sha256::digest(format!("{:?} {:?}", task.setup, task.file_mounts)));
         let is_set_up = options.fast && has_set_up(cluster, &digest, &mut nodes.sessions[0]).await;
         if is_set_up {

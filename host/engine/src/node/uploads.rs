@@ -49,6 +49,12 @@ impl Uploads {
 
 impl Engine {
     pub(crate) async fn gather(&self, task: &Task, with_mounts: bool) -> Result<Uploads> {
+        self.find_uploads(task, with_mounts)
+            .await
+            .map_err(|error| Error { message: task.hide_secrets(&error.message), ..error })
+    }
+
+    async fn find_uploads(&self, task: &Task, with_mounts: bool) -> Result<Uploads> {
         let mut uploads = Uploads { items: Vec::new(), mounts: 0, taken: Instant::now(), _checkout: None };
         let workdir = match task.workdir.clone() {
             None => None,
@@ -68,12 +74,16 @@ impl Engine {
                     "send a single file with `file_mounts`",
                 ));
             }
-            uploads.items.push(Upload { snapshot: self.snapshot(&source).await?, source, target: WORKDIR.into() });
+            uploads.items.push(Upload {
+                snapshot: self.snapshot(&source, WORKDIR).await?,
+                source,
+                target: WORKDIR.into(),
+            });
         }
         for mount in task.file_mounts.iter().filter(|_| with_mounts) {
             let MountSource::Path(path) = &mount.source else { continue };
             let source = self.local_path(path, "mount source")?;
-            let snapshot = self.snapshot(&source).await?;
+            let snapshot = self.snapshot(&source, &mount.target).await?;
             let into_folder = source.file_name().filter(|_| !snapshot.is_folder() && mount.target.ends_with('/'));
             let target = mount.target.clone() + &into_folder.unwrap_or_default().to_string_lossy();
             uploads.items.push(Upload { source, target, snapshot });
@@ -95,7 +105,7 @@ impl Engine {
         self.step("Sending files");
         if uploads.taken.elapsed() > FRESH_FOR {
             for upload in &mut uploads.items {
-                upload.snapshot = self.snapshot(&upload.source).await?;
+                upload.snapshot = self.snapshot(&upload.source, &upload.target).await?;
             }
         }
         let (total, sent) = (AtomicU64::new(0), AtomicU64::new(0));
@@ -129,10 +139,12 @@ impl Engine {
         if path.exists() { Ok(path) } else { Err(missing()) }
     }
 
-    async fn snapshot(&self, source: &std::path::Path) -> Result<Arc<Snapshot>> {
+    async fn snapshot(&self, source: &std::path::Path, target: &str) -> Result<Arc<Snapshot>> {
+        // A mount is often of data that the repository around it ignores.
+        let heeds_repository = target == WORKDIR;
         // aloft's own folders hold every cluster's key, and the local nodes themselves.
         let (source, private) = (source.to_owned(), [self.folders().data.clone(), self.folders().cache.clone()]);
-        blocking(move || Snapshot::take(&source, &private)).await.map(Arc::new)
+        blocking(move || Snapshot::take(&source, &private, heeds_repository)).await.map(Arc::new)
     }
 }
 

@@ -192,8 +192,8 @@ impl From<&host::Batch> for provision::Batch {
 
 impl From<&host::Query> for provision::Query {
     fn from(query: &host::Query) -> Self {
-        let host::Query { region, owner, cluster } = query.clone();
-        Self { region, owner, cluster, extras: Vec::new() }
+        let host::Query { region, zone, owner, cluster } = query.clone();
+        Self { region, zone, owner, cluster, extras: Vec::new() }
     }
 }
 

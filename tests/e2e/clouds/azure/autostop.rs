@@ -71,8 +71,6 @@ fn a_user_who_may_not_assign_roles_is_told_what_autostop_needs() {
     on_firewalled::<Azure>(|sim, user| {
         sim.cloud().may_assign_roles = false;
         user.fails(&format!("{LAUNCH} -d --down true"), "auth", &["roleAssignments/write"]);
-        assert_eq!(user.statuses(""), ["demo UP"]);
-        user.ok("down -y demo");
-        assert_eq!(sim.ours(), []);
+        assert_eq!((user.statuses(""), sim.ours()), (vec![], vec![]));
     });
 }
