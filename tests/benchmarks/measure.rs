@@ -1,0 +1,47 @@
+//! Timing, peak memory, and the table of results.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use crate::user::User;
+
+#[derive(Default)]
+pub struct Report {
+    pub rows: Vec<String>,
+    pub has_missed: bool,
+}
+
+impl Report {
+    pub fn add(&mut self, what: &str, figures: String, target: &str, is_met: bool) {
+        self.rows.push(format!("| {what} | {figures} | {target}{} |", if is_met { "" } else { ": MISSED" }));
+        self.has_missed |= !is_met;
+    }
+
+    /// `ours` may take at most `times` as long as `theirs`.
+    pub fn within(&mut self, what: &str, ours: f64, (name, theirs): (&str, f64), times: f64) {
+        let figures = format!("{ours:.1} ms; {name} {theirs:.1} ms: {:.2} times", ours / theirs);
+        self.add(what, figures, &format!("at most {times}"), ours <= theirs * times);
+    }
+}
+
+pub fn median(runs: usize, sample: impl FnMut() -> f64) -> f64 {
+    let mut samples: Vec<f64> = std::iter::repeat_with(sample).take(runs).collect();
+    samples.sort_by(f64::total_cmp);
+    samples[runs / 2]
+}
+
+/// The wall time of the whole process.
+pub fn milliseconds(runs: usize, command: &mut Command) -> f64 {
+    median(runs, || {
+        let started = Instant::now();
+        let output = command.stdout(Stdio::null()).output().unwrap();
+        assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+        started.elapsed().as_secs_f64() * 1000.0
+    })
+}
+
+/// The peak resident size of `aloft arguments`, by GNU time.
+pub fn megabytes(user: &User, arguments: &str) -> f64 {
+    milliseconds(1, &mut user.program("time", &format!("-o peak -f %M {} {arguments}", env!("CARGO_BIN_EXE_aloft"))));
+    std::fs::read_to_string(user.path("peak")).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
