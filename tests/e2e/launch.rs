@@ -64,6 +64,18 @@ fn the_same_task_runs_on_runpod_over_ssh() {
 }
 
 #[test]
+fn a_home_with_an_awkward_name_works() {
+    let Some(sim) = on_ssh::<RunPod>() else { return };
+    for name in ["it's 50% $x=é", &"long ".repeat(30)] {
+        let mut user = User::of(&sim);
+        std::fs::rename(user.aloft_home(), user.path(name)).unwrap();
+        user.set("ALOFT_HOME", name);
+        assert_eq!(user.ok("launch -y --down --gpus L4 echo there"), "there\n");
+        assert_eq!(user.ok("launch -y --down --infra local --num-nodes 2 echo here").matches("here").count(), 2);
+    }
+}
+
+#[test]
 fn the_hello_example_runs_and_leaves_nothing() {
     let user = User::new();
     user.write("hello.yaml", include_str!("../../examples/hello.yaml"));
@@ -97,6 +109,9 @@ fn each_mistake_gives_one_message_with_the_way_out() {
     user.fails("launch -y -c 9lives task.yaml", "invalid", &["cannot name a cluster"]);
     user.fails("down -y nobody", "invalid", &["no cluster is named `nobody`"]);
     user.run("launch --no-such-flag").exits(2);
+    user.run("launch -y task.yaml --env A=1 B=2").exits(2).says("unexpected `B=2`");
+    user.write("bare", "resources: {cpus: none}");
+    user.fails("launch -y bare", "invalid", &["bare:1"]);
 
     user.set("RUNPOD_API_KEY", "not-the-right-key");
     user.fails("launch -y task.yaml", "auth", &["runpod", "RUNPOD_API_KEY"]);

@@ -1,6 +1,10 @@
 //! Tests of the whole product. They share one binary, since each one that links wasmtime is costly.
 
 mod clouds;
+mod daily;
 mod harness;
 mod launch;
+mod leaks;
+mod planning;
+mod ports;
 mod sandbox;

@@ -6,7 +6,7 @@ mod user;
 
 use std::path::{Path, PathBuf};
 
-pub use user::{Run, User, on_ssh};
+pub use user::{Run, User, interrupt, on_ssh};
 
 /// Compiled plugins, shared by all tests.
 pub fn compile_cache() -> PathBuf {

@@ -169,7 +169,7 @@ impl Drop for User {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        println!("{}{stderr}[{}]", stdout.chars().take(3000).collect::<String>(), output.status);
+        println!("{}{stderr}[{}]", stdout.chars().take(600).collect::<String>(), output.status);
         Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 }
@@ -191,4 +191,10 @@ impl Run {
         assert!(self.stderr.contains(words), "`{words}` is not in: {}", self.stderr);
         self
     }
+}
+
+/// Presses Ctrl-C.
+pub fn interrupt(child: Child) -> Run {
+    assert!(Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    Run::of(child)
 }

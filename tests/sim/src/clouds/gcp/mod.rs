@@ -74,7 +74,8 @@ impl Cloud for Gcp {
     }
 
     fn handle(&mut self, request: &Request) -> Reply {
-        if request.is("GET", catalog::PATH) {
+        // The catalog and its mirror differ in how their paths begin.
+        if request.method == "GET" && catalog::PATH.ends_with(&request.path) {
             return Reply::new(200, "text/plain", catalog::csv());
         }
         if let Some(reply) = self.issue_token(request) {

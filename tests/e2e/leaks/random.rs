@@ -1,0 +1,64 @@
+//! Random commands under random faults.
+
+use aloft_sim::{Fault, Times, clouds};
+
+use super::rig::{Operation, Rig};
+
+const SEEDS_PER_CLOUD: u64 = 6;
+const COMMANDS: usize = 14;
+const NAMES: [&str; 2] = ["one", "two"];
+
+async fn wander(rig: &Rig, random: &mut fastrand::Rng) -> Result<(), String> {
+    if random.bool() {
+        rig.list_late();
+    }
+    let operations = [rig.life(), vec![Operation::Launch, Operation::Refresh]].concat();
+    for _ in 0..COMMANDS {
+        let applied = random.bool();
+        let faults = [
+            Fault::Refused,
+            Fault::ReplyLost,
+            Fault::Status429,
+            Fault::Status500 { applied },
+            Fault::Garbled,
+            Fault::Hold { applied },
+        ];
+        let fault = random.choice(faults).unwrap();
+        // From some request on: once, a few times, or as an outage that outlasts the command.
+        let (mut spared, times) =
+            (random.usize(0..14), random.choice([Times::Once, Times::Exactly(3), Times::Always]).unwrap());
+        let is_due = move |_: &_| spared.checked_sub(1).map(|left| spared = left).is_none();
+        let armed = rig.sim.fail_matching(times, is_due, fault.clone());
+        let (operation, name) = (*random.choice(&operations).unwrap(), random.choice(NAMES).unwrap());
+        rig.run_until(matches!(fault, Fault::Hold { .. }).then_some(&armed), operation, name).await;
+        rig.sim.clear_faults();
+        rig.check_accounted_for()
+            .map_err(|failure| format!("after {operation:?} {name} with {fault:?} {times:?}: {failure}"))?;
+
+        let machine =
+            random.choice(rig.sim.ours().into_iter().filter(|holding| holding.is_machine).collect::<Vec<_>>());
+        match (random.u8(0..10), machine) {
+            (0, Some(machine)) => rig.sim.cloud().console_delete(&machine.id),
+            (1, Some(machine)) => rig.sim.cloud().preempt(&machine.id),
+            (2, _) => rig.sim.cloud().set_capacity(None, false),
+            _ => rig.sim.cloud().set_capacity(None, true),
+        }
+        rig.sim.clock().advance_by(random.choice([0, 1000, 100_000]).unwrap());
+    }
+    for name in NAMES {
+        rig.run(Operation::Down, name).await.map_err(|error| format!("the last down failed: {error}"))?;
+    }
+    rig.check_clean(NAMES.len() * rig.nodes())
+}
+
+#[tokio::test]
+async fn what_bills_is_always_among_what_status_shows() {
+    for cloud in clouds::all() {
+        for seed in 0..SEEDS_PER_CLOUD {
+            let rig = Rig::new(&cloud);
+            if let Err(failure) = wander(&rig, &mut fastrand::Rng::with_seed(seed)).await {
+                panic!("{}, seed {seed}: {failure}{}", cloud.name, rig.history());
+            }
+        }
+    }
+}
