@@ -7,4 +7,5 @@ mod launch;
 mod leaks;
 mod planning;
 mod ports;
+mod ray;
 mod sandbox;

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use aloft_agent::folder_node::ignore_absence;
+use aloft_agent::job::{Reach, Stage};
 use aloft_agent::protocol::{AutostopPolicy, Ending, Peer, Reply, Request, Script};
 use aloft_agent::{frame, processes};
 
@@ -148,8 +149,8 @@ fn ask_to_end(node: &Node, peer: &Peer, how: &Ending) -> io::Result<Option<Strin
 
 fn run_hook(node: &Node, head: &Peer, text: &str, limit: Duration) -> io::Result<()> {
     let Link { mut requests, mut replies, carrier: _carrier } = Link::open(node, head)?.ready()?;
-    let script =
-        Script { name: "hook".into(), text: text.to_owned(), variables: Vec::new(), mark: format!("{}/hook", node.id) };
+    let Stage { name, text, variables, tools, .. } = Stage::of_task("hook", text, Reach::Head);
+    let script = Script { name, text, variables, tools, mark: format!("{}/hook", node.id) };
     frame::write(&mut requests, &Request::Run(script))?;
     std::thread::spawn(move || {
         std::thread::sleep(limit);

@@ -1,27 +1,32 @@
 //! Sees one phase of one job through on all its nodes, and writes its log.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use aloft_agent::frame;
-use aloft_agent::job::{Job, JobId, JobSpec, JobStatus, Seat};
+use aloft_agent::job::{Job, JobId, JobSpec, JobStatus, Reach, Seat, Stage};
 use aloft_agent::protocol::{Reply, Request, Script};
 
 use crate::link::Link;
 use crate::node::{Node, report};
 use crate::queue::{self, Queue};
+use crate::ranked_log::Log;
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 /// How long nodes get to end their processes and say so.
 const WIND_DOWN: Duration = Duration::from_secs(20);
-const LONGEST_LINE: usize = 64 << 10;
 
 enum Outcome {
     Succeeded,
-    Failed(String),
+    Failed { reason: String, exit_code: Option<i32>, lost_node: bool },
     Cancelled,
+}
+
+impl Outcome {
+    fn lost(reason: String) -> Self {
+        Self::Failed { reason, exit_code: None, lost_node: true }
+    }
 }
 
 pub fn drive(node: &Node, id: JobId) -> io::Result<()> {
@@ -34,7 +39,8 @@ pub fn drive(node: &Node, id: JobId) -> io::Result<()> {
         Ok(Outcome::Succeeded) if is_setup && is_cancelled(node, id) => queue.finish(job, JobStatus::Cancelled, None),
         Ok(Outcome::Succeeded) if is_setup => queue.save(&Job { status: JobStatus::Pending, ..job }),
         Ok(Outcome::Succeeded) => queue.finish(job, JobStatus::Succeeded, None),
-        Ok(Outcome::Failed(reason)) => {
+        Ok(Outcome::Failed { reason, exit_code, lost_node }) => {
+            let job = Job { exit_code, lost_node, ..job };
             queue.finish(job, if is_setup { JobStatus::FailedSetup } else { JobStatus::Failed }, Some(reason))
         }
         Ok(Outcome::Cancelled) => queue.finish(job, JobStatus::Cancelled, None),
@@ -56,15 +62,44 @@ struct Phase<'a> {
 
 impl Phase<'_> {
     fn run(&self) -> io::Result<Outcome> {
-        if !self.is_setup {
-            // Nothing needs its secrets on the disk from here on.
-            std::fs::remove_file(self.node.path(queue::file(self.job.id, "spec.json")))?;
+        if self.is_setup {
+            return self.run_in_turn(&self.spec.setup);
         }
-        let Some(text) = (if self.is_setup { &self.spec.setup } else { &self.spec.run }) else {
-            return Ok(Outcome::Succeeded);
-        };
-        let every_node = || (0..self.spec.nodes.len() as u32).map(|node| Seat { node, gpus: Vec::new() }).collect();
-        let seats: Vec<Seat> = if self.is_setup { every_node() } else { self.job.seats.clone() };
+        // Nothing needs its secrets on the disk from here on.
+        std::fs::remove_file(self.node.path(queue::file(self.job.id, "spec.json")))?;
+        let mut outcome = self.run_in_turn(&self.spec.run)?;
+        for stage in &self.spec.finish {
+            let finished = self.run_stage(stage, false)?;
+            if matches!(outcome, Outcome::Succeeded) {
+                outcome = finished;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn run_in_turn(&self, stages: &[Stage]) -> io::Result<Outcome> {
+        for stage in stages {
+            match self.run_stage(stage, true)? {
+                Outcome::Succeeded => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(Outcome::Succeeded)
+    }
+
+    fn seats(&self, reach: Reach) -> Vec<Seat> {
+        let first = |count: usize| (0..count as u32).map(|node| Seat { node, gpus: Vec::new() }).collect();
+        match reach {
+            Reach::Head => first(1),
+            Reach::Seats if !self.is_setup => self.job.seats.clone(),
+            Reach::Seats | Reach::Every => first(self.spec.nodes.len()),
+        }
+    }
+
+    fn run_stage(&self, stage: &Stage, heeds_cancel: bool) -> io::Result<Outcome> {
+        let seats = self.seats(stage.reach);
+        let told_of = if stage.reach == Reach::Head { self.seats(Reach::Every) } else { seats.clone() };
+
         // No rank starts until all can.
         let opening: Vec<_> =
             seats.iter().map(|seat| Link::open(self.node, &self.spec.nodes[seat.node as usize])).collect();
@@ -73,7 +108,7 @@ impl Phase<'_> {
             match link.and_then(Link::ready) {
                 Ok(link) => links.push(link),
                 Err(error) => {
-                    return Ok(Outcome::Failed(format!("the node of rank {rank} cannot be reached: {error}")));
+                    return Ok(Outcome::lost(format!("the node of rank {rank} cannot be reached: {error}")));
                 }
             }
         }
@@ -81,9 +116,10 @@ impl Phase<'_> {
         let (mut holds, mut carriers) = (Vec::new(), Vec::new());
         for (rank, Link { mut requests, mut replies, carrier }) in links.into_iter().enumerate() {
             let script = Script {
-                name: self.name().into(),
-                text: text.clone(),
-                variables: self.variables(&seats, rank),
+                name: stage.name.clone(),
+                text: stage.text.clone(),
+                variables: [self.variables(&told_of, rank), stage.variables.clone()].concat(),
+                tools: stage.tools.clone(),
                 mark: queue::mark(self.node, self.job),
             };
             // If this fails, so does the reading below.
@@ -110,13 +146,11 @@ impl Phase<'_> {
             }
             let mut outcome = match event {
                 Ok((rank, Some(Reply::Output(bytes)))) => log.write(rank, &bytes).map(|()| None)?,
-                Ok((rank, last)) => {
-                    log.finish(rank).map(|()| self.failure(last, rank, seats.len()).map(Outcome::Failed))?
-                }
+                Ok((rank, last)) => log.finish(rank).map(|()| failure(&stage.name, last, rank, seats.len()))?,
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => break,
             };
-            if outcome.is_none() && checked.elapsed() >= CANCEL_POLL {
+            if outcome.is_none() && heeds_cancel && checked.elapsed() >= CANCEL_POLL {
                 checked = Instant::now();
                 outcome = is_cancelled(self.node, self.job.id).then_some(Outcome::Cancelled);
             }
@@ -140,20 +174,6 @@ impl Phase<'_> {
         let mut link = Link::open(self.node, &self.spec.nodes[seat.node as usize])?.ready()?;
         frame::write(&mut link.requests, &Request::EndScript { mark: queue::mark(self.node, self.job) })?;
         frame::read(&mut link.replies)
-    }
-
-    fn name(&self) -> &'static str {
-        if self.is_setup { "setup" } else { "run" }
-    }
-
-    fn failure(&self, last: Option<Reply>, rank: usize, ranks: usize) -> Option<String> {
-        let place = if ranks > 1 { format!(" on rank {rank}") } else { String::new() };
-        match last {
-            Some(Reply::Exited(0)) => None,
-            Some(Reply::Exited(code)) => Some(format!("`{}` exited with code {code}{place}", self.name())),
-            Some(Reply::Failed(why)) => Some(format!("`{}` could not start{place}: {why}", self.name())),
-            _ => Some(format!("the node of rank {rank}, or its agent, was lost")),
-        }
     }
 
     fn variables(&self, seats: &[Seat], rank: usize) -> Vec<(String, String)> {
@@ -183,40 +203,13 @@ impl Phase<'_> {
     }
 }
 
-/// With several ranks, keeps their lines whole and says whose each is.
-struct Log {
-    file: File,
-    unfinished: Vec<Vec<u8>>,
-}
-
-impl Log {
-    fn new(file: File, ranks: usize) -> Self {
-        Self { file, unfinished: vec![Vec::new(); ranks] }
-    }
-
-    fn write(&mut self, rank: usize, bytes: &[u8]) -> io::Result<()> {
-        if self.unfinished.len() == 1 {
-            return self.file.write_all(bytes);
-        }
-        let (line, prefix, mut lines) = (&mut self.unfinished[rank], format!("(rank {rank}) "), Vec::new());
-        for piece in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
-            // A progress bar may redraw itself for hours without a newline, so each drawing is a line.
-            let is_redrawn = line.ends_with(b"\r") && piece != b"\n";
-            if is_redrawn || line.len() >= LONGEST_LINE {
-                let drawn = line.strip_suffix(b"\r").unwrap_or(line);
-                lines.extend(if drawn.is_empty() { Vec::new() } else { [prefix.as_bytes(), drawn, b"\n"].concat() });
-                line.clear();
-            }
-            line.extend(piece);
-            if line.ends_with(b"\n") {
-                lines.extend(prefix.as_bytes());
-                lines.append(line);
-            }
-        }
-        self.file.write_all(&lines)
-    }
-
-    fn finish(&mut self, rank: usize) -> io::Result<()> {
-        if self.unfinished[rank].is_empty() { Ok(()) } else { self.write(rank, b"\n") }
-    }
+fn failure(stage: &str, last: Option<Reply>, rank: usize, ranks: usize) -> Option<Outcome> {
+    let place = if ranks > 1 { format!(" on rank {rank}") } else { String::new() };
+    let (reason, exit_code) = match last {
+        Some(Reply::Exited(0)) => return None,
+        Some(Reply::Exited(code)) => (format!("`{stage}` exited with code {code}{place}"), Some(code)),
+        Some(Reply::Failed(why)) => (format!("`{stage}` could not start{place}: {why}"), None),
+        _ => return Some(Outcome::lost(format!("the node of rank {rank}, or its agent, was lost"))),
+    };
+    Some(Outcome::Failed { reason, exit_code, lost_node: false })
 }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::Peer;
 
+const TOOLS: [(&str, &[&str]); 4] =
+    [("uv", &["uv", "uvx"]), ("conda", &["conda"]), ("pip", &["pip", "pip3"]), ("python", &["python"])];
+
 pub type JobId = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +72,12 @@ pub struct Job {
     pub status: JobStatus,
     /// Why it failed.
     pub reason: Option<String>,
+    /// That of the script that failed.
+    #[serde(default)]
+    pub exit_code: Option<i32>,
+    /// It failed because one of its nodes did not answer.
+    #[serde(default)]
+    pub lost_node: bool,
     pub demand: Demand,
     pub capacity: Capacity,
     pub seats: Vec<Seat>,
@@ -88,8 +97,11 @@ pub struct JobSpec {
     pub token: String,
     pub name: Option<String>,
     pub user: String,
-    pub setup: Option<String>,
-    pub run: Option<String>,
+    /// Before the job waits for its turn.
+    pub setup: Vec<Stage>,
+    pub run: Vec<Stage>,
+    /// After `run`, however that ended.
+    pub finish: Vec<Stage>,
     pub variables: Vec<(String, String)>,
     /// `SKYPILOT_TASK_ID`, less the job's number.
     pub task_id_prefix: String,
@@ -97,4 +109,67 @@ pub struct JobSpec {
     pub capacity: Capacity,
     /// Every node, the head first.
     pub nodes: Vec<Peer>,
+}
+
+/// A script that ends on all of its nodes before the next begins.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Stage {
+    pub name: String,
+    pub text: String,
+    pub reach: Reach,
+    /// Beside the job's.
+    pub variables: Vec<(String, String)>,
+    /// To be installed first, where the node lacks them.
+    pub tools: Vec<String>,
+    pub in_container: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Reach {
+    Every,
+    /// The nodes that the job was given.
+    Seats,
+    /// The cluster's head alone, acting for the whole job.
+    Head,
+}
+
+impl Stage {
+    /// One of aloft's own scripts, which provides for itself.
+    pub fn own(name: &str, text: &str, reach: Reach) -> Self {
+        Self {
+            name: name.into(),
+            text: text.into(),
+            reach,
+            variables: Vec::new(),
+            tools: Vec::new(),
+            in_container: false,
+        }
+    }
+
+    pub fn of_task(name: &str, text: &str, reach: Reach) -> Self {
+        Self { tools: mentioned_tools(text).into_iter().map(str::to_owned).collect(), ..Self::own(name, text, reach) }
+    }
+
+    pub fn with(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.variables.push((name.to_owned(), value.into()));
+        self
+    }
+}
+
+fn mentioned_tools(script: &str) -> Vec<&'static str> {
+    let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let words: Vec<&str> =
+        code.flat_map(|line| line.split(|c: char| c.is_whitespace() || ";&|()`\"'".contains(c))).collect();
+    TOOLS.into_iter().filter(|(_, names)| words.iter().any(|word| names.contains(word))).map(|(tool, _)| tool).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_words_outside_comments_mention_a_tool() {
+        assert_eq!(mentioned_tools("uvicorn app  \n # conda is slow\nls ~/.conda /opt/uv; python3 x.py"), [""; 0]);
+        assert_eq!(mentioned_tools("cd x&&uv sync; eval \"$(conda shell.bash hook)\""), ["uv", "conda"]);
+    }
 }

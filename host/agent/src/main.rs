@@ -9,6 +9,7 @@ mod link;
 mod logs;
 mod node;
 mod queue;
+mod ranked_log;
 mod runner;
 mod scheduler;
 mod session;

@@ -123,6 +123,7 @@ pub struct Script {
     pub name: String,
     pub text: String,
     pub variables: Vec<(String, String)>,
+    pub tools: Vec<String>,
     /// In the environment of all its processes, so that they can be found if the agent dies.
     pub mark: String,
 }

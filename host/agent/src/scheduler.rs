@@ -97,6 +97,8 @@ mod tests {
             user: String::new(),
             status: JobStatus::Pending,
             reason: None,
+            exit_code: None,
+            lost_node: false,
             demand: Demand { nodes, gpus, cpus },
             capacity: CAPACITY,
             seats: Vec::new(),

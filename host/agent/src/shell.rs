@@ -11,8 +11,6 @@ use aloft_agent::shell_quote;
 use crate::node::Node;
 
 const PRELUDE: &str = include_str!("prelude.bash");
-const TOOLS: [(&str, &[&str]); 4] =
-    [("uv", &["uv", "uvx"]), ("conda", &["conda"]), ("pip", &["pip", "pip3"]), ("python", &["python"])];
 
 /// A script's files, which go when this does.
 pub struct Files(PathBuf);
@@ -35,10 +33,7 @@ pub fn prepare(node: &Node, script: &Script) -> io::Result<(Command, Files)> {
     }
     let mut bash = Command::new("bash");
     bash.args(["--norc", "-c", r#". "${0%/*}/prelude" "$@"; set --; . "$0""#]).arg(files.0.join(&script.name));
-    bash.args(mentioned_tools(&script.text))
-        .current_dir(workdir)
-        .env_remove("CUDA_VISIBLE_DEVICES")
-        .stdin(Stdio::piped());
+    bash.args(&script.tools).current_dir(workdir).env_remove("CUDA_VISIBLE_DEVICES").stdin(Stdio::piped());
     Ok((bash, files))
 }
 
@@ -51,22 +46,4 @@ pub fn start(mut command: Command, script: &Script) -> io::Result<Child> {
         script.variables.iter().map(|(name, value)| format!("export {name}={}\n", shell_quote(value))).collect();
     bash.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(exports.as_bytes())?;
     Ok(bash)
-}
-
-fn mentioned_tools(script: &str) -> Vec<&'static str> {
-    let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let words: Vec<&str> =
-        code.flat_map(|line| line.split(|c: char| c.is_whitespace() || ";&|()`\"'".contains(c))).collect();
-    TOOLS.into_iter().filter(|(_, names)| words.iter().any(|word| names.contains(word))).map(|(tool, _)| tool).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_whole_words_outside_comments_mention_a_tool() {
-        assert_eq!(mentioned_tools("uvicorn app  \n # conda is slow\nls ~/.conda /opt/uv; python3 x.py"), [""; 0]);
-        assert_eq!(mentioned_tools("cd x&&uv sync; eval \"$(conda shell.bash hook)\""), ["uv", "conda"]);
-    }
 }

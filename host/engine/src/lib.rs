@@ -13,6 +13,7 @@ mod folders;
 mod launch;
 mod node;
 mod planning;
+mod ray;
 
 pub use aloft_node::job::{Job, JobId, JobStatus};
 pub use aloft_state::{Attempt, Cluster, Status};

@@ -63,6 +63,21 @@ impl ClusterSsh {
         Ok(self.read("key.pub")?.trim().to_owned())
     }
 
+    /// A random secret of the cluster, made when it is first asked for.
+    pub fn secret(&self, name: &str) -> Result<String> {
+        let path = self.folder.join(name);
+        if !path.exists() {
+            private_folder(&self.folder)?;
+            let random = [(); 2].map(|()| uuid::Uuid::new_v4().simple().to_string()).concat();
+            let draft = self.folder.join(format!("{name}{}", std::process::id()));
+            self.replace(&draft, &random)?;
+            // Of two commands that make it at once, the first wins.
+            let _ = fs::hard_link(&draft, &path);
+            let _ = fs::remove_file(draft);
+        }
+        self.read(name)
+    }
+
     pub fn private_key(&self) -> Result<String> {
         self.read("key")
     }

@@ -53,6 +53,8 @@ pub struct Cluster {
     pub has_stale_autostop: bool,
     /// A digest of the last `setup` and mounts, and the job that ran them.
     pub last_setup: Option<(String, u64)>,
+    /// Ray has been started on its nodes, so Ray's ports must stay closed.
+    pub runs_ray: bool,
     /// Rises with each save.
     #[serde(skip)]
     pub revision: i64,
@@ -146,6 +148,7 @@ impl Cluster {
             remove_when_stopped: false,
             has_stale_autostop: false,
             last_setup: None,
+            runs_ray: false,
             revision: 0,
         }
     }

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::node::{Fields, Node, Value};
 use crate::shape::Shape;
 use crate::variables::{self, Variables};
-use crate::{Choices, Clouds, Config, Layer, Mount, Overrides, Result, Workdir, resources, sections};
+use crate::{Choices, Clouds, Config, Layer, Mount, Overrides, Ray, Result, Workdir, resources, sections};
 
 pub(crate) const KEYS: &[&str] = &[
     "name",
@@ -20,6 +20,7 @@ pub(crate) const KEYS: &[&str] = &[
     "secrets",
     "setup",
     "run",
+    "ray",
     "service",
     "pool",
     "config",
@@ -57,6 +58,7 @@ pub struct Task {
     pub missing_secrets: Vec<String>,
     pub setup: Option<String>,
     pub run: Option<String>,
+    pub ray: Option<Ray>,
     pub inputs: Option<Transfer>,
     pub outputs: Option<Transfer>,
     pub config: Config,
@@ -175,6 +177,13 @@ impl Task {
             file_mounts: filled("file_mounts").map_or(Ok(Vec::new()), |node| Mount::read_all(&node, "file_mounts"))?,
             setup: fields.read("setup", script)?,
             run: fields.read("run", script)?,
+            // An empty section asks for Ray with its defaults.
+            ray: node
+                .entries("task")?
+                .iter()
+                .find(|(key, _)| key.as_str() == Some("ray"))
+                .map(|(_, ray)| Ray::read(ray))
+                .transpose()?,
             inputs: fields.read("inputs", transfer)?,
             outputs: fields.read("outputs", transfer)?,
             config: read_config(&fields, clouds, warnings)?,

@@ -66,6 +66,13 @@ impl Engine {
     /// The ports that would have to be opened. Fails if the cloud cannot do that.
     pub(crate) fn missing_ports(&self, cluster: &Cluster, wanted: &PortSet) -> Result<PortSet> {
         let (missing, name, cloud) = (wanted.without(&cluster.ports), &cluster.name, self.cloud_of(cluster)?);
+        let of_ray = crate::ray::ports_of_ray(&missing);
+        if cluster.runs_ray && self.attempt_of(cluster)?.order.num_nodes > 1 && !of_ray.is_empty() {
+            return Err(Error::invalid(
+                format!("cannot open {of_ray} on {name}: Ray listens there"),
+                "choose other ports; `ssh -L` reaches a closed port",
+            ));
+        }
         match cloud.manifest().ports {
             _ if missing.is_empty() => Ok(missing),
             PortMode::Updatable | PortMode::AllOpen => Ok(missing),

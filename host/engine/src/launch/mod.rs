@@ -32,6 +32,8 @@ pub struct LaunchOptions {
     pub skip_setup: bool,
     /// Skips `setup` and the mounts if they have succeeded on this cluster and are unchanged.
     pub fast: bool,
+    /// Letters, digits and hyphens. A cluster that already has a job with this token does not run it again.
+    pub job_token: Option<String>,
 }
 
 /// A launch that has been checked and planned. Nothing is bought yet.
@@ -163,6 +165,7 @@ impl Engine {
         if cluster.current.is_some() {
             let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
             self.missing_ports(&cluster, &resources.ports)?;
+            self.check_ray(&cluster, &launch.task, &resources.ports)?;
             if must_refresh {
                 self.check_autostop(
                     &cluster,

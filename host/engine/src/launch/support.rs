@@ -7,6 +7,7 @@ use aloft_provider::{Image, PortSet, feature, text};
 use aloft_task::{Config, MountSource, Task};
 
 use crate::node::autostop::Machines;
+use crate::ray::RayNodes;
 use crate::{Engine, Error, Launch, Plan, Result};
 
 /// Returns the warnings.
@@ -73,8 +74,10 @@ impl Engine {
             )
             .leaving_out(dropped));
         }
-        plan.warnings
-            .extend(dropped.iter().map(|left_out| format!("skipping {}: {}", left_out.cloud, left_out.reason)));
+        for LeftOut { cloud, reason, .. } in dropped {
+            let is_used = plan.tasks[0].candidates.iter().any(|candidate| candidate.cloud() == cloud);
+            plan.warnings.push(format!("skipping {}{cloud}: {reason}", if is_used { "part of " } else { "" }));
+        }
         Ok(())
     }
 
@@ -95,6 +98,17 @@ impl Engine {
             .flat_map(|section| section.keys());
         if let Some(key) = keys.find(|key| !manifest.config_keys.contains(key)) {
             return Some(format!("its plugin cannot honour `config.{}.{key}`", manifest.name));
+        }
+        let nodes = || RayNodes {
+            manifest,
+            lacks: candidate.lacks().collect(),
+            count: launch.task.nodes(),
+            vcpus: candidate.vcpus(),
+            gpus: candidate.accelerator().map_or(0.0, |accelerator| accelerator.count),
+            open_ports: resources.ports.clone(),
+        };
+        if let Some(why) = launch.task.ray.as_ref().and_then(|ray| nodes().why_unfit(ray)) {
+            return Some(why);
         }
         let autostop = launch.options.autostop(resources).flatten()?;
         self.ending(&Machines::of_candidate(candidate), &autostop, launch.options.send_key)

@@ -9,6 +9,7 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 
 use super::Nodes;
+use super::stages::Script;
 use crate::launch::fit;
 use crate::{Engine, Error, Launch, Result, Started};
 
@@ -27,11 +28,17 @@ impl Engine {
                 format!("`exec` opens no ports; use `aloft launch -c {name}`"),
             ));
         }
+        self.check_ray(&cluster, task, &resources.ports)?;
         let (uploads, connected) =
             futures::join!(self.gather(task, false), self.reach(name, async |cluster| self.connect(cluster).await));
         let (uploads, (cluster, mut nodes)) = (uploads?, connected?);
         self.upload(name, uploads, &mut nodes.sessions).await?;
-        self.submit(&cluster, nodes, task, resources, None).await
+        if task.ray.is_some() && !cluster.runs_ray {
+            let (_lock, mut cluster) = self.lock_cluster(name).await?;
+            cluster.runs_ray = true;
+            self.save(&mut cluster)?;
+        }
+        self.submit(&cluster, nodes, task, resources, Script::of_task(task, false, random_id(12))).await
     }
 
     pub(crate) async fn deploy(&self, cluster: &mut Cluster, mut nodes: Nodes, launch: Launch) -> Result<Started> {
@@ -43,8 +50,12 @@ impl Engine {
             uploads.without_mounts();
         }
         self.upload(&cluster.name, uploads, &mut nodes.sessions).await?;
-        let setup = task.setup.clone().filter(|_| !is_set_up && !options.skip_setup);
-        let started = self.submit(cluster, nodes, &task, resources, setup).await?;
+        if task.ray.is_some() && !std::mem::replace(&mut cluster.runs_ray, true) {
+            self.save(cluster)?;
+        }
+        let token = options.job_token.unwrap_or_else(|| random_id(12));
+        let script = Script::of_task(&task, !is_set_up && !options.skip_setup, token);
+        let started = self.submit(cluster, nodes, &task, resources, script).await?;
         if let Some(job) = started.job_id.filter(|_| !is_set_up && !options.skip_setup) {
             cluster.last_setup = Some((digest, job));
             self.save(cluster)?;
@@ -58,11 +69,13 @@ impl Engine {
         nodes: Nodes,
         task: &Task,
         resources: &Resources,
-        setup: Option<String>,
+        mut script: Script,
     ) -> Result<Started> {
         let Nodes { mut sessions, peers } = nodes;
         let mut head = sessions.swap_remove(0);
-        if setup.is_none() && task.run.is_none() {
+        self.put_on_ray(cluster, task, peers.len(), &mut script)?;
+        let Script { token, setup, run, finish } = script;
+        if setup.is_empty() && run.is_empty() {
             return Ok(Started::new(cluster, None, head));
         }
         let order = &self.attempt_of(cluster)?.order;
@@ -79,11 +92,12 @@ impl Engine {
         let time =
             jiff::Timestamp::from_millisecond(self.clock().now()).unwrap_or_default().strftime("%Y-%m-%d-%H-%M-%S-%6f");
         let spec = JobSpec {
-            token: random_id(12),
+            token,
             name: task.name.clone(),
             user: self.options.user.clone(),
             setup,
-            run: task.run.clone(),
+            run,
+            finish,
             variables: self.variables(cluster, task)?,
             task_id_prefix: format!("sky-{time}_{}_", cluster.name),
             demand: Demand {

@@ -4,6 +4,7 @@ pub(crate) mod autostop;
 mod connect;
 mod deploy;
 pub(crate) mod jobs;
+pub(crate) mod stages;
 pub(crate) mod uploads;
 
 pub(crate) use connect::Nodes;
