@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 
 use crate::bindings::aloft::provider::http::{self as host, Failure};
-use crate::{Error, Pairs, Result};
+use crate::{Error, ErrorKind, Pairs, Progress, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const QUOTED_BODY_CHARS: usize = 300;
@@ -81,6 +81,21 @@ impl Request {
         self.body("application/x-www-form-urlencoded", encoded.collect::<Vec<_>>().join("&"))
     }
 
+    /// Sends it, and reads the JSON of a successful reply. Any other status is [`Response::failure`].
+    pub fn call<T: DeserializeOwned>(self) -> Result<T> {
+        self.send()?.success()?.json()
+    }
+
+    /// For a change whose reply says nothing but its status.
+    pub fn done(self) -> Result<Progress> {
+        self.send()?.success().map(|_| Progress::Done)
+    }
+
+    /// For a delete, to which "no such thing" is as good as success.
+    pub fn done_or_gone(self) -> Result<Progress> {
+        self.done().or_else(|error| if error.kind == ErrorKind::NotFound { Ok(Progress::Done) } else { Err(error) })
+    }
+
     /// Any answer is `Ok`, whatever its status.
     pub fn send(self) -> Result<Response> {
         let changes = self.0.changes;
@@ -104,6 +119,23 @@ pub struct Response {
 impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
+    }
+
+    /// The reply if it is a success, and otherwise [`Response::failure`].
+    pub fn success(self) -> Result<Self> {
+        if self.is_success() { Ok(self) } else { Err(self.failure()) }
+    }
+
+    /// What this status usually means, in the cloud's own words.
+    pub fn failure(&self) -> Error {
+        let said = ["/message", "/error/message", "/error", "/detail"].iter().find_map(|place| self.text_at(place));
+        self.error(&said.unwrap_or_else(|| self.excerpt()))
+    }
+
+    /// The string at a JSON pointer such as `/error/code`, if the body has one.
+    pub fn text_at(&self, pointer: &str) -> Option<String> {
+        let body: serde_json::Value = serde_json::from_slice(&self.body).ok()?;
+        body.pointer(pointer)?.as_str().map(str::to_owned)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! Constructors and accessors for the contract's records.
 
 use crate::{
-    Account, Connection, Context, Error, ErrorKind, ErrorScope, Host, Machine, MachineState, MachineType, Marks, Order,
-    Pending, PortRange, RequestTemplate, Result, SideResource, SshTarget,
+    Account, Batch, Connection, Context, Error, ErrorKind, ErrorScope, Host, Machine, MachineState, MachineType, Marks,
+    Order, Pending, PortRange, RequestTemplate, Result, SideResource, SshTarget,
 };
 
 impl Context {
@@ -14,6 +14,22 @@ impl Context {
 impl Account {
     pub fn new(id: Option<String>, description: Option<String>) -> Self {
         Self { id, description, extras: Vec::new() }
+    }
+}
+
+impl Batch {
+    /// The one rank to buy, where the manifest does not say `creates_all_nodes`.
+    pub fn rank(&self) -> Result<u32> {
+        match self.ranks[..] {
+            [rank] => Ok(rank),
+            _ => Err(Error::unsupported("machines are bought one at a time")),
+        }
+    }
+
+    /// The id of what `prepare` made of this kind.
+    pub fn side_resource(&self, kind: &str) -> Result<&str> {
+        let found = self.side_resources.iter().find(|made| made.kind == kind);
+        found.map(|made| made.id.as_str()).ok_or_else(|| Error::other(format!("no {kind} was prepared")))
     }
 }
 

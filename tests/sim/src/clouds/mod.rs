@@ -1,5 +1,6 @@
-//! One simulation for each bundled cloud.
+//! One simulation for each bundled cloud, and one for the example plugins.
 
+pub mod acme;
 pub mod aws;
 pub mod azure;
 pub mod fluidstack;
@@ -9,6 +10,7 @@ pub mod runpod;
 
 use crate::{Clock, Cloud, Machines, Sim};
 
+/// The bundled clouds.
 pub fn all() -> Vec<Simulated> {
     vec![
         Simulated::of::<aws::Aws>("aws", Machines::Firewalled),
