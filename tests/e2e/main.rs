@@ -6,6 +6,7 @@ mod harness;
 mod launch;
 mod leaks;
 mod planning;
+mod plugins;
 mod ports;
 mod ray;
 mod sandbox;

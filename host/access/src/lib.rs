@@ -2,6 +2,7 @@
 //! against the manifest, adds the credential on the way out and removes it from the reply.
 
 mod client;
+pub mod download;
 mod environment;
 mod gateway;
 mod origin;

@@ -1,8 +1,10 @@
 //! aloft as a library. [`Setup::open`] reads the user's config, loads the plugins and gives an [`Aloft`],
 //! whose [`engine::Engine`] does all that the command line does.
 
+pub mod plugins;
 mod setup;
 
 pub use aloft_access::Environment;
-pub use setup::{Aloft, PluginInfo, Setup, read_limited};
+pub use plugins::PluginInfo;
+pub use setup::{Aloft, Setup, read_limited};
 pub use {aloft_engine as engine, aloft_planner as planner, aloft_provider as provider, aloft_task as task};

@@ -59,10 +59,14 @@ type Code = i32;
 
 impl Context {
     fn open(&self) -> Result<Aloft> {
+        self.setup().open()
+    }
+
+    fn setup(&self) -> Setup {
         let (mut setup, terminal) = (Setup::default(), self.terminal.clone());
         setup.config_overrides.clone_from(&self.config);
         setup.events = Arc::new(move |event| terminal.show(event));
-        setup.open()
+        setup
     }
 
     /// Prints a result: `value` as JSON, or else what `text` gives.

@@ -1,4 +1,4 @@
-//! Puts an engine together from the bundled plugins, the user's folders and the layers of config.
+//! Puts an engine together from the plugins, the user's folders and the layers of config.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,11 +12,13 @@ use aloft_provider::{Clock, Provider, SystemClock};
 use aloft_sandbox::{Limits, Plugin, PluginFile, PluginOptions, Runtime};
 use aloft_task::{Clouds, Config, Layer, MAX_FILE_BYTES, ProviderConfig};
 use etcetera::BaseStrategy;
-use serde::Serialize;
+
+use crate::plugins::{Entry, PluginInfo, Plugins, faulty_build};
 
 /// In the folder that aloft is run in.
 const PROJECT_CONFIGS: [&str; 2] = [".sky.yaml", ".aloft.yaml"];
 
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Setup {
     /// Gives `ALOFT_HOME`, the endpoints and the credentials.
@@ -33,20 +35,8 @@ pub struct Aloft {
     /// For reading task files.
     pub clouds: Clouds,
     pub plugins: Vec<PluginInfo>,
-    /// About the config. They matter to a plan or a launch.
+    /// About the config and broken plugins. They matter to a plan or a launch.
     pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct PluginInfo {
-    pub name: String,
-    pub title: String,
-    pub version: String,
-    pub digest: String,
-    pub bundled: bool,
-    pub origins: Vec<String>,
-    pub features: Vec<String>,
 }
 
 impl Default for Setup {
@@ -63,40 +53,26 @@ impl Default for Setup {
 impl Setup {
     /// Makes no request and compiles nothing.
     pub fn open(self) -> Result<Aloft> {
-        let (folders, files) = (self.folders()?, bundled()?);
-        let clouds = Clouds(files.iter().map(|file| (&file.manifest).into()).collect());
-        let mut warnings = Vec::new();
+        let (folders, roster) = (self.folders()?, self.plugins()?.roster()?);
+        let (clouds, mut warnings) = (roster.clouds(), roster.warnings());
         let (config, config_overrides) = self.config(&folders, &clouds, &mut warnings)?;
         let effective = config.clone().under(&config_overrides);
-        let plugins = files.iter().map(PluginInfo::of_bundled).collect();
-        let (runtime, environment) =
-            (Arc::new(Runtime::new(folders.cache.join("compiled"))), Arc::new(self.environment.clone()));
+        let (runtime, environment) = (runtime(&folders), Arc::new(self.environment.clone()));
         let local_nodes = Arc::new(LocalNodes::new(folders.local_nodes(), |name| environment.var(name)));
-        let load = |mut file: PluginFile| -> Result<Arc<dyn Provider>> {
-            let (name, settings) = (file.manifest.name.clone(), effective.provider(&file.manifest.name));
+        let (mut providers, mut plugins) = (Vec::<Arc<dyn Provider>>::new(), Vec::new());
+        for Entry { mut file, info } in roster.entries {
+            let settings = effective.provider(&info.name);
             adjust(&mut file.manifest.provision, &settings);
-            let say = |event: fn(String) -> Event| -> Arc<dyn Fn(&str) + Send + Sync> {
-                let (events, name) = (self.events.clone(), name.clone());
-                Arc::new(move |line| events(event(format!("{name}: {line}"))))
-            };
-            let endpoint = self.endpoint(&file, &settings)?;
-            let gateway = GatewayOptions {
-                environment: environment.clone(),
-                settings: settings.settings(),
-                endpoint,
-                clock: self.clock.clone(),
-                trace: say(Event::Trace),
-            };
-            let options = PluginOptions {
-                gateway,
-                this_machine: Some(local_nodes.clone()),
-                warn: say(Event::Warning),
-                limits: Limits::default(),
-            };
-            Ok(Arc::new(Plugin::new(runtime.clone(), file, options).map_err(|cause| broken(&name, &cause))?))
-        };
+            let mut options = self.plugin_options(&info.name, environment.clone());
+            options.gateway.settings = settings.settings();
+            options.gateway.endpoint = self.endpoint(&file, &settings)?;
+            options.this_machine = Some(local_nodes.clone());
+            let plugin = Plugin::new(runtime.clone(), file, options);
+            providers.push(Arc::new(plugin.map_err(|cause| faulty_build(&info.name, &cause))?));
+            plugins.push(info);
+        }
         let engine = Engine::new(EngineOptions {
-            providers: files.into_iter().map(load).collect::<Result<_>>()?,
+            providers,
             user: ["SKYPILOT_USER", "USER", "LOGNAME"]
                 .iter()
                 .find_map(|name| environment.var(name))
@@ -115,7 +91,28 @@ impl Setup {
 
     /// The names that a task file may use. Unlike [`Setup::open`], this reads no config.
     pub fn clouds() -> Result<Clouds> {
-        Ok(Clouds(bundled()?.iter().map(|file| (&file.manifest).into()).collect()))
+        Ok(Self::default().plugins()?.roster()?.clouds())
+    }
+
+    /// For installing and removing plugins. It reads no config, which may name a plugin that is yet to come.
+    pub fn plugins(&self) -> Result<Plugins<'_>> {
+        Ok(Plugins { setup: self, folders: self.folders()? })
+    }
+
+    /// With no settings, endpoint or access to this machine.
+    pub(crate) fn plugin_options(&self, name: &str, environment: Arc<Environment>) -> PluginOptions {
+        let say = |event: fn(String) -> Event| -> Arc<dyn Fn(&str) + Send + Sync> {
+            let (events, name) = (self.events.clone(), name.to_owned());
+            Arc::new(move |line| events(event(format!("{name}: {line}"))))
+        };
+        let gateway = GatewayOptions {
+            environment,
+            settings: Vec::new(),
+            endpoint: None,
+            clock: self.clock.clone(),
+            trace: say(Event::Trace),
+        };
+        PluginOptions { gateway, this_machine: None, warn: say(Event::Warning), limits: Limits::default() }
     }
 
     fn folders(&self) -> Result<Folders> {
@@ -135,7 +132,12 @@ impl Setup {
     }
 
     /// The layers below a task's own settings, and the one above.
-    fn config(&self, folders: &Folders, clouds: &Clouds, warnings: &mut Vec<String>) -> Result<(Config, Config)> {
+    pub(crate) fn config(
+        &self,
+        folders: &Folders,
+        clouds: &Clouds,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Config, Config)> {
         let mut read = |path: &Path, layer| {
             Ok::<_, Error>(Config::from_file(
                 &path.display().to_string(),
@@ -164,7 +166,7 @@ impl Setup {
         Ok((lower, upper))
     }
 
-    fn endpoint(&self, file: &PluginFile, settings: &ProviderConfig) -> Result<Option<Endpoint>> {
+    pub(crate) fn endpoint(&self, file: &PluginFile, settings: &ProviderConfig) -> Result<Option<Endpoint>> {
         let variable = file.manifest.endpoint_variable();
         let (source, text) = match self.environment.var(&variable) {
             Some(text) => (variable, Some(text)),
@@ -176,37 +178,11 @@ impl Setup {
     }
 }
 
-impl PluginInfo {
-    fn of_bundled(file: &PluginFile) -> Self {
-        let manifest = &file.manifest;
-        Self {
-            name: manifest.name.clone(),
-            title: manifest.title.clone(),
-            version: manifest.version.clone(),
-            digest: format!("sha256:{}", file.digest()),
-            bundled: true,
-            origins: manifest.origins.iter().map(|origin| origin.url.clone()).collect(),
-            features: manifest.features.clone(),
-        }
-    }
+pub(crate) fn runtime(folders: &Folders) -> Arc<Runtime> {
+    Arc::new(Runtime::new(folders.cache.join("compiled")))
 }
 
-fn bundled() -> Result<Vec<PluginFile>> {
-    aloft_bundle::PLUGINS
-        .iter()
-        .map(|plugin| PluginFile::embedded(plugin.bytes, plugin.digest).map_err(|cause| broken(plugin.name, &cause)))
-        .collect()
-}
-
-fn broken(name: &str, cause: &dyn std::fmt::Display) -> Error {
-    Error::new(
-        ErrorKind::Local,
-        format!("the bundled {name} plugin cannot be used: {cause}"),
-        "this build of aloft is faulty; install it again",
-    )
-}
-
-fn adjust(rules: &mut ProvisionRules, settings: &ProviderConfig) {
+pub(crate) fn adjust(rules: &mut ProvisionRules, settings: &ProviderConfig) {
     rules.settle_seconds = settings.settle_seconds.unwrap_or(rules.settle_seconds);
     rules.boot_seconds = settings.boot_seconds.unwrap_or(rules.boot_seconds);
     rules.poll_ms = settings.poll_ms.unwrap_or(rules.poll_ms);

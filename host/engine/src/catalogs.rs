@@ -178,7 +178,7 @@ impl Engine {
     fn index_file(&self, cloud: &Cloud) -> PathBuf {
         let version: String =
             cloud.manifest().version.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '.').take(32).collect();
-        self.folders().cache.join("catalogs").join(format!("{}-{version}.index", cloud.name()))
+        self.folders().catalog_indexes().join(format!("{}-{version}.index", cloud.name()))
     }
 }
 

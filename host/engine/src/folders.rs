@@ -23,6 +23,16 @@ impl Folders {
         self.data.join("local")
     }
 
+    /// Installed plugins and their grants. A copy of it works on any machine.
+    pub fn plugins(&self) -> PathBuf {
+        self.data.join("plugins")
+    }
+
+    /// Holds a `CLOUD-VERSION.index` for each catalog.
+    pub fn catalog_indexes(&self) -> PathBuf {
+        self.cache.join("catalogs")
+    }
+
     /// The steps of a cluster's last launch.
     pub fn provision_log(&self, cluster_name: &str) -> PathBuf {
         self.data.join("logs").join(format!("{cluster_name}.log"))

@@ -6,7 +6,13 @@ use serde::Deserialize;
 
 use crate::{EndAction, text};
 
-#[derive(Clone, Debug, Deserialize)]
+const MAX_BYTES: usize = 64 << 10;
+const MAX_LABEL_CHARS: usize = 64;
+const MAX_ORIGINS: usize = 32;
+const MAX_INTERVAL_MS: u64 = 600_000;
+const MAX_WAIT_SECONDS: u64 = 86_400;
+
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Manifest {
     pub name: String,
     pub title: String,
@@ -230,13 +236,11 @@ pub enum EndMeans {
 
 impl Manifest {
     pub fn parse(source: &str) -> Result<Self, String> {
+        if source.len() > MAX_BYTES {
+            return Err(format!("it is over {} KiB", MAX_BYTES >> 10));
+        }
         let manifest: Self = toml::from_str(source).map_err(|cause| text::printable(cause.message()))?;
-        let is_name = |name: &String| {
-            name.len() <= 32
-                && name.starts_with(|c: char| c.is_ascii_lowercase())
-                && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        };
-        if let Some(bad) = manifest.aliases.iter().chain([&manifest.name]).find(|name| !is_name(name)) {
+        if let Some(bad) = manifest.aliases.iter().chain([&manifest.name]).find(|name| !Self::is_name(name)) {
             return Err(format!(
                 "the name `{}` is not up to 32 lower-case letters, digits and hyphens",
                 text::printable(bad)
@@ -246,7 +250,35 @@ impl Manifest {
             return Err("a companion of its catalog is not a plain file name".into());
         }
         refuse_control_codes(source)?;
-        Ok(manifest)
+        manifest.check_amounts().map(|()| manifest)
+    }
+
+    pub fn is_name(name: &str) -> bool {
+        name.len() <= 32
+            && name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    }
+
+    /// Refuses what would mislead the planner, stall a command or push the rest of a prompt off the screen.
+    fn check_amounts(&self) -> Result<(), String> {
+        let (planning, rules) = (&self.planning, &self.provision);
+        let fees = planning.egress.iter().flat_map(|tier| [tier.from_gb, tier.price_per_gb]);
+        let mut amounts = fees.chain(planning.default_vcpus).chain(planning.default_memory_per_vcpu);
+        if !amounts.all(|amount| amount.is_finite() && amount >= 0.0) {
+            return Err("an amount under `planning` is negative or not a number".into());
+        }
+        if rules.settle_seconds.max(rules.boot_seconds) > MAX_WAIT_SECONDS
+            || rules.poll_ms.max(rules.request_interval_ms).max(rules.create_interval_ms) > MAX_INTERVAL_MS
+        {
+            return Err("under `provision`, a wait may last a day and an interval ten minutes, and no more".into());
+        }
+        if [&self.title, &self.version].iter().any(|label| label.chars().count() > MAX_LABEL_CHARS) {
+            return Err(format!("its title or version is over {MAX_LABEL_CHARS} characters"));
+        }
+        if self.origins.len() > MAX_ORIGINS {
+            return Err(format!("it has over {MAX_ORIGINS} origins"));
+        }
+        Ok(())
     }
 
     pub fn has(&self, feature: &str) -> bool {

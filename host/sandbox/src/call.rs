@@ -28,6 +28,8 @@ pub struct Limits {
     pub own_time: Duration,
     pub total_time: Duration,
     pub requests: u32,
+    /// For the first call only. The compiler cannot be interrupted, and works on until the process ends.
+    pub compile_time: Duration,
 }
 
 impl Default for Limits {
@@ -37,6 +39,7 @@ impl Default for Limits {
             own_time: Duration::from_secs(20),
             total_time: Duration::from_secs(600),
             requests: 500,
+            compile_time: Duration::from_secs(600),
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use aloft_provider::{Manifest, PriceTable, text};
 use sha2::{Digest, Sha256};
@@ -48,13 +51,22 @@ impl std::error::Error for FileError {}
 
 pub struct PluginFile {
     pub manifest: Manifest,
-    bytes: Cow<'static, [u8]>,
+    manifest_source: String,
     digest: Cow<'static, str>,
+    /// Where the content comes from, if that is not at hand yet.
+    stored: Option<File>,
+    content: OnceLock<Result<Content, String>>,
+}
+
+struct Content {
+    bytes: Cow<'static, [u8]>,
     prices: Option<Range<usize>>,
 }
 
 impl PluginFile {
     pub const MAX_BYTES: usize = 64 << 20;
+    /// What [`PluginFile::bytes`] says of a stored file that does not have its digest.
+    pub const CHANGED: &str = "its file has changed since it was installed";
 
     pub fn new(bytes: Vec<u8>) -> Result<Self, FileError> {
         let digest = hex::encode(Sha256::digest(&bytes));
@@ -64,6 +76,17 @@ impl PluginFile {
     /// For a file inside this program, whose digest was computed when it was built.
     pub fn embedded(bytes: &'static [u8], digest: &'static str) -> Result<Self, FileError> {
         Self::read(bytes.into(), digest.into())
+    }
+
+    /// For a file that was examined before. It is read when first needed, and must then have this digest.
+    pub fn stored(file: File, digest: String, manifest_source: String) -> Result<Self, FileError> {
+        let manifest = Manifest::parse(&manifest_source).map_err(FileError::BadManifest)?;
+        Ok(Self { manifest, manifest_source, digest: digest.into(), stored: Some(file), content: OnceLock::new() })
+    }
+
+    /// Stands for a plugin that must not run: every call fails, and says why.
+    pub fn unusable(manifest: Manifest, why: String) -> Self {
+        Self { manifest, manifest_source: String::new(), digest: "".into(), stored: None, content: Err(why).into() }
     }
 
     fn read(bytes: Cow<'static, [u8]>, digest: Cow<'static, str>) -> Result<Self, FileError> {
@@ -82,14 +105,16 @@ impl PluginFile {
             Some(version) if !version.starts_with(CONTRACT_LINE) => return Err(FileError::OtherContract(version)),
             Some(_) => {}
         }
-        let source =
+        let manifest_source =
             text::decode(&bytes[found.manifest.ok_or(FileError::NoManifest)?]).map_err(FileError::BadManifest)?;
-        let manifest = Manifest::parse(&source).map_err(FileError::BadManifest)?;
-        Ok(Self { manifest, bytes, digest, prices: found.prices })
+        let manifest = Manifest::parse(&manifest_source).map_err(FileError::BadManifest)?;
+        let content = Ok(Content { bytes, prices: found.prices }).into();
+        Ok(Self { manifest, manifest_source, digest, stored: None, content })
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    /// The bytes that have the digest, or why they are not to be had.
+    pub fn bytes(&self) -> Result<&[u8], &str> {
+        self.content().map(|content| &*content.bytes)
     }
 
     /// SHA-256, in hexadecimal.
@@ -97,8 +122,31 @@ impl PluginFile {
         &self.digest
     }
 
+    /// The manifest as its author wrote it.
+    pub fn manifest_source(&self) -> &str {
+        &self.manifest_source
+    }
+
     pub fn price_table(&self) -> Option<Result<PriceTable, String>> {
-        self.prices.clone().map(|section| PriceTable::parse(&text::decode(&self.bytes[section])?))
+        let Content { bytes, prices } = self.content().ok()?;
+        prices.clone().map(|section| PriceTable::parse(&text::decode(&bytes[section])?))
+    }
+
+    fn content(&self) -> Result<&Content, &str> {
+        self.content.get_or_init(|| self.read_stored()).as_ref().map_err(String::as_str)
+    }
+
+    fn read_stored(&self) -> Result<Content, String> {
+        let mut bytes = Vec::new();
+        if let Some(file) = &self.stored {
+            let read = file.take(Self::MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+            read.map_err(|cause| format!("its file cannot be read: {cause}"))?;
+        }
+        if hex::encode(Sha256::digest(&bytes)) != self.digest {
+            return Err(Self::CHANGED.into());
+        }
+        let prices = scan(&bytes).map_err(|cause| text::printable(cause.message()))?.prices;
+        Ok(Content { bytes: bytes.into(), prices })
     }
 }
 

@@ -9,5 +9,5 @@ mod v0_1;
 
 pub use call::Limits;
 pub use file::{FileError, PluginFile};
-pub use plugin::{Plugin, PluginOptions, Warn};
+pub use plugin::{Plugin, PluginOptions, Warn, unusable};
 pub use runtime::Runtime;

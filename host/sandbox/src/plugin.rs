@@ -30,7 +30,7 @@ pub struct Plugin {
     pub(crate) file: Arc<PluginFile>,
     pub(crate) services: Services,
     runtime: Arc<Runtime>,
-    linked: OnceCell<Result<InstancePre<CallState>, String>>,
+    linked: OnceCell<ProviderResult<InstancePre<CallState>>>,
 }
 
 /// What a call is made with.
@@ -65,6 +65,11 @@ impl Plugin {
 
     pub fn file(&self) -> &PluginFile {
         &self.file
+    }
+
+    /// Does now what the first call would. The result is cached for later processes.
+    pub async fn compile(&self) -> ProviderResult<()> {
+        self.link().await.map(drop)
     }
 
     pub(crate) async fn call<T>(
@@ -151,14 +156,26 @@ impl Plugin {
     }
 
     async fn link(&self) -> ProviderResult<&InstancePre<CallState>> {
-        let compile = || async {
-            let (runtime, file) = (self.runtime.clone(), self.file.clone());
-            tokio::task::spawn_blocking(move || runtime.link(&file)).await.map_err(|cause| cause.to_string())?
-        };
-        self.linked
-            .get_or_init(compile)
-            .await
-            .as_ref()
-            .map_err(|cause| self.fault(&format!("cannot be loaded: {cause}")))
+        self.linked.get_or_init(|| self.verify_and_compile()).await.as_ref().map_err(Clone::clone)
     }
+
+    async fn verify_and_compile(&self) -> ProviderResult<InstancePre<CallState>> {
+        let (runtime, file, limit) = (self.runtime.clone(), self.file.clone(), self.services.limits.compile_time);
+        let compiling = tokio::task::spawn_blocking(move || match file.bytes() {
+            Ok(bytes) => Ok(runtime.link(bytes, file.digest())),
+            Err(why) => Err(unusable(&file.manifest.name, why)),
+        });
+        let linked = match tokio::time::timeout(limit, compiling).await {
+            Ok(Ok(verified)) => verified?,
+            Ok(Err(crash)) => Err(crash.to_string()),
+            Err(_) => Err(format!("compiling it takes over {limit:?}")),
+        };
+        linked.map_err(|cause| self.fault(&format!("cannot be loaded: {cause}")))
+    }
+}
+
+/// The error for an installed plugin that must not run.
+pub fn unusable(name: &str, why: &str) -> ProviderError {
+    ProviderError::new(ErrorKind::Other, ErrorScope::Account, format!("the {name} plugin cannot be used: {why}"))
+        .with_hint(format!("grant it anew with `aloft plugin install`, or run `aloft plugin remove {name}`"))
 }

@@ -13,7 +13,7 @@ use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::call::CallState;
-use crate::{PluginFile, v0_1};
+use crate::v0_1;
 
 /// How often a running plugin yields, so that its time limit can be enforced.
 const TICK: Duration = Duration::from_millis(20);
@@ -30,17 +30,28 @@ impl Runtime {
         Self { cache, linker: OnceLock::new() }
     }
 
+    /// Deletes what was compiled from the file with this digest.
+    pub fn forget(&self, digest: &str) {
+        let prefix = format!("{digest}-");
+        for entry in fs::read_dir(&self.cache).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                // What stays behind only takes room.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
     /// Blocks while compiling.
-    pub(crate) fn link(&self, file: &PluginFile) -> Result<InstancePre<CallState>, String> {
+    pub(crate) fn link(&self, bytes: &[u8], digest: &str) -> Result<InstancePre<CallState>, String> {
         let linker = self.linker.get_or_init(|| start().map_err(|cause| format!("{cause:#}"))).as_ref()?;
-        let component = self.component(linker.engine(), file).map_err(|cause| format!("{cause:#}"))?;
+        let component = self.component(linker.engine(), bytes, digest).map_err(|cause| format!("{cause:#}"))?;
         linker.instantiate_pre(&component).map_err(|cause| format!("{cause:#}"))
     }
 
-    fn component(&self, engine: &Engine, file: &PluginFile) -> wasmtime::Result<Component> {
+    fn component(&self, engine: &Engine, bytes: &[u8], digest: &str) -> wasmtime::Result<Component> {
         let mut compiler = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut compiler);
-        let path = self.cache.join(format!("{}-{:016x}", file.digest(), compiler.finish()));
+        let path = self.cache.join(format!("{digest}-{:016x}", compiler.finish()));
         if let Ok(component) = load(engine, &path) {
             return Ok(component);
         }
@@ -50,7 +61,7 @@ impl Runtime {
         if let Ok(component) = load(engine, &path) {
             return Ok(component);
         }
-        let component = Component::new(engine, file.bytes())?;
+        let component = Component::new(engine, bytes)?;
         let _ = save(&component.serialize()?, &path);
         Ok(component)
     }

@@ -7,7 +7,7 @@ mod keys;
 mod limits;
 mod origins;
 mod outcomes;
-mod server;
+pub mod server;
 
 use std::sync::{Arc, Mutex};
 

@@ -84,8 +84,8 @@ pub enum Command {
     /// Manage the clouds' price lists
     #[command(after_help = "Example:\n  aloft catalog update")]
     Catalog(catalog::Args),
-    /// Show the provider plugins
-    #[command(after_help = "Example:\n  aloft plugin list")]
+    /// Install, write and test plugins, which add clouds
+    #[command(after_help = "Example:\n  aloft plugin install acme.wasm")]
     Plugin(plugin::Args),
     /// The older name of `gpus list`
     #[command(hide = true, after_help = "Example:\n  aloft show-gpus H100:8")]
@@ -114,7 +114,7 @@ impl Command {
             Self::Check(args) => args.run(context).await,
             Self::Gpus(args) => args.run(context).await,
             Self::Catalog(args) => args.run(context).await,
-            Self::Plugin(args) => args.run(context),
+            Self::Plugin(args) => args.run(context).await,
             Self::ShowGpus(args) => args.run(context).await,
         }
     }

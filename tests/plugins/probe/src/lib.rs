@@ -10,11 +10,11 @@ use aloft_sdk::{
 
 aloft_sdk::plugin!(Probe, manifest = "../manifest.toml");
 
-pub struct Probe;
+pub struct Probe(Context);
 
 impl Provider for Probe {
-    fn new(_: Context) -> Self {
-        Self
+    fn new(context: Context) -> Self {
+        Self(context)
     }
 
     fn catalog(&self) -> Result<Listing> {
@@ -37,9 +37,9 @@ impl Provider for Probe {
         Ok(listing.finish(|_| false))
     }
 
-    /// Runs the region as a script, and describes the account with what it found.
+    /// Runs the region, or else the setting `script`, as a script, and describes the account with what it found.
     fn identify(&self, region: Option<&str>) -> Result<Account> {
-        let found = script::run(region.unwrap_or_default(), "")?;
+        let found = script::run(region.or(self.0.setting("script")).unwrap_or_default(), "")?;
         Ok(Account::new(Some(found.clone()), Some(found)))
     }
 

@@ -1,0 +1,97 @@
+//! The folder of installed plugins: `NAME.wasm` and `NAME.grant.json` for each, and nothing that ties
+//! them to this machine.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use aloft_engine::{Error, Result};
+use aloft_provider::{Manifest, text};
+use serde::{Deserialize, Serialize};
+
+use super::Permission;
+
+const COMPONENT: &str = ".wasm";
+const GRANT: &str = ".grant.json";
+
+/// What the user agreed to, for exactly one file.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Grant {
+    /// SHA-256, in hexadecimal.
+    pub digest: String,
+    pub size: u64,
+    pub source: String,
+    pub permissions: BTreeSet<Permission>,
+    /// A copy, so that starting aloft reads no component.
+    pub manifest: String,
+}
+
+pub(super) struct Store(pub PathBuf);
+
+impl Store {
+    /// Also of plugins that have only one of their files.
+    pub fn names(&self) -> io::Result<BTreeSet<String>> {
+        let entries = match fs::read_dir(&self.0) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(BTreeSet::new()),
+            entries => entries?,
+        };
+        let name = |entry: fs::DirEntry| {
+            let file = entry.file_name().into_string().ok()?;
+            let name = file.strip_suffix(COMPONENT).or(file.strip_suffix(GRANT))?;
+            Manifest::is_name(name).then(|| name.to_owned())
+        };
+        Ok(entries.flatten().filter_map(name).collect())
+    }
+
+    pub fn component(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}{COMPONENT}"))
+    }
+
+    fn grant_file(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}{GRANT}"))
+    }
+
+    /// Those that exist.
+    pub fn files(&self, name: &str) -> Vec<PathBuf> {
+        [self.component(name), self.grant_file(name)]
+            .into_iter()
+            .filter(|file| file.symlink_metadata().is_ok())
+            .collect()
+    }
+
+    pub fn grant(&self, name: &str) -> std::result::Result<Grant, String> {
+        let stored = fs::read(self.grant_file(name)).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => "it has no grant".to_owned(),
+            _ => format!("its grant cannot be read: {cause}"),
+        })?;
+        serde_json::from_slice(&stored).map_err(|cause| text::printable(&format!("its grant is damaged: {cause}")))
+    }
+
+    /// Keeps other installs and removals waiting.
+    pub fn lock(&self) -> Result<File> {
+        let folder = fs::create_dir_all(&self.0).and_then(|()| File::open(&self.0));
+        folder.and_then(|folder| folder.lock().map(|()| folder)).map_err(|cause| Error::file("lock", &self.0, &cause))
+    }
+
+    /// Both files are whole on the disk before either takes its place, so a full disk spoils no upgrade.
+    pub fn put(&self, name: &str, component: &[u8], grant: &Grant) -> Result<()> {
+        let draft = |content: &[u8]| {
+            let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
+            draft.write_all(content)?;
+            draft.as_file().sync_all().map(|()| draft)
+        };
+        let write = || {
+            let (component, grant) = (draft(component)?, draft(&serde_json::to_vec_pretty(grant)?)?);
+            component.persist(self.component(name))?;
+            grant.persist(self.grant_file(name))?;
+            Ok(())
+        };
+        write().map_err(|cause: io::Error| Error::file("write to", &self.0, &cause))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let remove = |file: &Path| fs::remove_file(file).map_err(|cause| Error::file("remove", file, &cause));
+        self.files(name).iter().try_for_each(|file| remove(file))
+    }
+}

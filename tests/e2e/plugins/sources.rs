@@ -1,0 +1,134 @@
+//! Installing from the web and from a real OCI registry, both on loopback.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use aloft_sim::{eventually, program};
+use serde_json::json;
+
+use super::{listed, shell};
+use crate::harness::{Run, User};
+use crate::sandbox::server::{Reply, Server};
+
+/// `tester:sesame`, hashed with bcrypt, and in Base64.
+const HTPASSWD: &str = "tester:$2b$04$OKC1a2LEAtXsfuTi7weWaeyddhCaKl8D5RLsMgY.SG80Gipz18hgC";
+const LOGIN: &str = "dGVzdGVyOnNlc2FtZQ==";
+
+struct Registry {
+    address: String,
+    process: Child,
+}
+
+impl Registry {
+    /// All of a user's registries share one storage. `http` and `rest` are added to the config.
+    fn start(user: &User, program: &Path, http: &str, rest: &str) -> Self {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let config = format!("{}.yml", address.replace(':', "-"));
+        let storage = "storage: {filesystem: {rootdirectory: storage}}";
+        user.write(&config, format!("version: 0.1\n{storage}\nhttp: {{addr: '{address}', {http}}}\n{rest}"));
+        let mut command = user.program(program.to_str().unwrap(), &format!("serve {config}"));
+        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let registry = Self { address, process };
+        eventually("the registry listens", || TcpStream::connect(&registry.address).ok());
+        registry
+    }
+
+    /// Returns the layer's digest.
+    fn push(&self, user: &User, tag: &str, media_type: &str, layer: &[u8]) -> String {
+        let base = format!("http://{}/v2/clouds/pulled", self.address);
+        let blob = |media_type: &str, content: &[u8]| {
+            user.write("blob", content);
+            let digest = format!("sha256:{}", &run(user, "sha256sum", "blob")[..64]);
+            let upload = run(user, "curl", &format!("-sSf -X POST -w %header{{location}} {base}/blobs/uploads/"));
+            run(user, "curl", &format!("-sSf -T blob {upload}&digest={digest}"));
+            json!({"mediaType": media_type, "digest": digest, "size": content.len()})
+        };
+        let (config, layer) = (blob("application/vnd.wasm.config.v0+json", b"{}"), blob(media_type, layer));
+        let kind = "application/vnd.oci.image.manifest.v1+json";
+        let manifest = json!({"schemaVersion": 2, "mediaType": kind, "config": config, "layers": [layer]});
+        user.write("manifest", manifest.to_string());
+        run(user, "curl", &format!("-sSf -T manifest -H content-type:{kind} {base}/manifests/{tag}"));
+        layer["digest"].as_str().unwrap().to_owned()
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn run(user: &User, program: &str, arguments: &str) -> String {
+    Run::from(user.program(program, arguments).output().unwrap()).exits(0).stdout
+}
+
+#[test]
+fn a_plugin_is_pulled_from_a_registry() {
+    let (Some(program), Some(_)) = (program("docker-registry"), program("curl")) else { return };
+    let user = User::new();
+    let open = Registry::start(&user, &program, "", "");
+    let digest = open.push(&user, "1.0", "application/wasm", &shell("pulled", ""));
+    open.push(&user, "image", "application/vnd.oci.image.layer.v1.tar", b"not a plugin");
+    let reference = format!("{}/clouds/pulled", open.address);
+
+    user.fails(&format!("plugin install -y oci://{reference}:2.0"), "invalid", &["manifest unknown"]);
+    user.fails(
+        &format!("plugin install -y oci://{reference}:image"),
+        "invalid",
+        &["0 layers of type application/wasm"],
+    );
+    user.fails(&format!("plugin install -y {reference}:1.0 --digest {}", "f".repeat(64)), "invalid", &[&digest]);
+    user.ok(&format!("plugin install -y oci://{reference}:1.0 --digest {digest}"));
+    assert_eq!(listed(&user, "pulled")["source"], format!("oci://{reference}:1.0"));
+
+    user.write("htpasswd", HTPASSWD);
+    let private = Registry::start(&user, &program, "", "auth: {htpasswd: {realm: test, path: htpasswd}}");
+    let inspect = format!("plugin inspect {}/clouds/pulled:1.0", private.address);
+    user.fails(&inspect, "invalid", &["login"]);
+    let logins = json!({"auths": {&private.address: {"auth": LOGIN}}});
+    user.write("../home/.docker/config.json", logins.to_string());
+    assert_eq!(user.json(&inspect)["digest"], digest);
+
+    let stored = format!("storage/docker/registry/v2/blobs/sha256/{}/{}/data", &digest[7..9], &digest[7..]);
+    fs::write(user.path(stored), shell("pullee", "")).unwrap();
+    user.fails(&format!("plugin install -y {reference}:1.0"), "invalid", &["cannot fetch", "digest"]);
+}
+
+#[test]
+fn a_plugin_is_fetched_over_https_only_from_a_trusted_server() {
+    let (Some(registry), Some(_), Some(_)) = (program("docker-registry"), program("curl"), program("openssl")) else {
+        return;
+    };
+    let mut user = User::new();
+    let digest = Registry::start(&user, &registry, "", "").push(&user, "1", "application/wasm", &shell("served", ""));
+    let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+        -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
+    run(&user, "openssl", certificate);
+    let server = Registry::start(&user, &registry, "tls: {certificate: cert.pem, key: key.pem}", "");
+    let url = format!("https://{}/v2/clouds/pulled/blobs/{digest}", server.address);
+
+    user.fails(&format!("plugin install -y {url}"), "invalid", &["cannot fetch"]);
+    let trusted = user.path("cert.pem");
+    user.set("SSL_CERT_FILE", trusted.to_str().unwrap());
+    user.fails(&format!("plugin install -y {}0", &url[..url.len() - 64]), "invalid", &["the server answered"]);
+    let info = user.json(&format!("plugin install -y {url}?token=secret --digest {digest}"));
+    assert_eq!(info["source"], url);
+    assert_eq!(user.json(&format!("plugin inspect oci://{}/clouds/pulled:1", server.address))["digest"], digest);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_download_is_bounded() {
+    let user = User::new();
+    let endless = Server::start(|_| Reply::Endless).await;
+    user.fails(&format!("plugin install -y {}/a.wasm", endless.url), "invalid", &["over 64 MiB"]);
+    let redirect =
+        |to: String| move |_: &str| Reply::Whole { status: 302, header: format!("location: {to}"), body: "".into() };
+    let circling = Server::start(redirect("/again".into())).await;
+    user.fails(&format!("plugin install -y {}/a.wasm", circling.url), "invalid", &["without end"]);
+    let page = Server::ok().await;
+    let moved = Server::start(redirect(page.url.clone())).await;
+    user.fails(&format!("plugin install -y {}/a.wasm", moved.url), "invalid", &["not a WebAssembly component"]);
+    user.fails("plugin install -y http://plugins.test/a.wasm", "invalid", &["must use https"]);
+}
