@@ -18,7 +18,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Each client is built on first use, because loading the system's certificates takes a while.
 pub struct Clients {
-    has_proxy: bool,
+    pub has_proxy: bool,
     plain: OnceLock<Result<Client, String>>,
     loopback: OnceLock<Result<Client, String>>,
     remote: OnceLock<Result<Client, String>>,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use aloft_provider::manifest::EndMeans;
-use aloft_provider::{Clock, Manifest, NodeAuthority, Pacer, Pairs, text};
-use http::{HeaderName, HeaderValue, Method};
+use aloft_provider::{Clock, Manifest, NodeAuthority, Pacer, Pairs, Pod, PodProcess, text};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use secrecy::SecretString;
 use url::Url;
 
@@ -12,7 +12,7 @@ use crate::client::{Clients, describe};
 use crate::origin::{Origin, has_login};
 use crate::scheme::{self, Scheme, Surroundings};
 use crate::scrub::{scrub, scrub_text};
-use crate::{Endpoint, Environment, Placeholder};
+use crate::{Endpoint, Environment, Placeholder, pod_exec};
 
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 const MAX_URL_BYTES: usize = 32 << 10;
@@ -148,20 +148,11 @@ impl Gateway {
 
     async fn exchange(&self, request: Request, placeholders: &[Placeholder]) -> Result<Response, Failure> {
         let (intended, with_credential) = self.admit(&request.url)?;
-        let mut outgoing = self.build(request, &intended, if with_credential { placeholders } else { &[] })?;
+        let outgoing = self.build(request, &intended, if with_credential { placeholders } else { &[] })?;
         let mut secrets: Vec<SecretString> =
             placeholders.iter().map(|placeholder| placeholder.secret.clone()).collect();
-        if let Some(scheme) = self.scheme.as_ref().filter(|_| with_credential) {
-            self.pacer.wait_turn(&*self.clock, self.interval_ms).await;
-            secrets.extend(scheme.authorize(&mut outgoing, &intended).await?);
-        }
-        let origin = outgoing.url().origin().ascii_serialization();
-        let client = self.surroundings.clients.for_url(outgoing.url()).map_err(Failure::NotSent)?;
-        let failed = |error: reqwest::Error| match scrub_text(describe(&error), &secrets) {
-            cause if error.is_connect() => Failure::NotSent(format!("cannot reach {origin}: {cause}")),
-            cause => Failure::NoAnswer(format!("no answer from {origin}: {cause}")),
-        };
-        let mut reply = client.execute(outgoing).await.map_err(failed)?;
+        let (mut reply, origin) = self.dispatch(outgoing, &intended, with_credential, &mut secrets).await?;
+        let failed = |error| failure(&error, &origin, &secrets);
         let mut body = Vec::new();
         while let Some(chunk) = reply.chunk().await.map_err(failed)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
@@ -176,6 +167,45 @@ impl Gateway {
         let headers =
             reply.headers().iter().map(|(name, value)| (clean(name.as_ref()), clean(value.as_bytes()))).collect();
         Ok(Response { status: reply.status().as_u16(), headers, body: scrub(body, &secrets) })
+    }
+
+    /// Gives the start of the reply and who sent it, and adds the credential to `secrets`.
+    async fn dispatch(
+        &self,
+        mut outgoing: reqwest::Request,
+        intended: &Url,
+        with_credential: bool,
+        secrets: &mut Vec<SecretString>,
+    ) -> Result<(reqwest::Response, String), Failure> {
+        let scheme = self.scheme.as_ref().filter(|_| with_credential);
+        let mut direction = None;
+        if let Some(scheme) = scheme {
+            self.pacer.wait_turn(&*self.clock, self.interval_ms).await;
+            secrets.extend(scheme.authorize(&mut outgoing, intended).await?);
+            direction = scheme.direct(&mut outgoing).await?;
+        }
+        let origin = outgoing.url().origin().ascii_serialization();
+        let client = match direction {
+            Some(direction) => {
+                secrets.extend(direction.secrets);
+                direction.client
+            }
+            None => self.surroundings.clients.for_url(outgoing.url()).map_err(Failure::NotSent)?,
+        };
+        let reply = client.execute(outgoing).await.map_err(|error| failure(&error, &origin, secrets))?;
+        if let Some(scheme) = scheme.filter(|_| reply.status() == StatusCode::UNAUTHORIZED) {
+            scheme.note_refusal();
+        }
+        Ok((reply, origin))
+    }
+
+    /// Starts a program in a pod, for a plugin whose credential is the kubeconfig.
+    pub async fn exec(&self, pod: &Pod, words: &[String], with_terminal: bool) -> Result<PodProcess, Failure> {
+        let (outgoing, mut secrets) = (pod_exec::request(pod, words, with_terminal), Vec::new());
+        let (intended, with_credential) = self.admit(outgoing.url().as_str())?;
+        let (reply, _) = self.dispatch(outgoing, &intended, with_credential, &mut secrets).await?;
+        (self.trace)(&format!("exec in {}/{} -> {}", pod.namespace, pod.name, reply.status().as_u16()));
+        pod_exec::attach(reply, &secrets).await
     }
 
     /// The parsed URL, and whether it gets the credential.
@@ -244,5 +274,12 @@ impl Gateway {
             headers.insert(http::header::CONTENT_LENGTH, 0.into());
         }
         Ok(outgoing)
+    }
+}
+
+fn failure(error: &reqwest::Error, origin: &str, secrets: &[SecretString]) -> Failure {
+    match scrub_text(describe(error), secrets) {
+        cause if error.is_connect() => Failure::NotSent(format!("cannot reach {origin}: {cause}")),
+        cause => Failure::NoAnswer(format!("no answer from {origin}: {cause}")),
     }
 }

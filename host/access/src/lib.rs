@@ -6,6 +6,7 @@ pub mod download;
 mod environment;
 mod gateway;
 mod origin;
+mod pod_exec;
 mod scheme;
 mod scrub;
 

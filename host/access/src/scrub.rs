@@ -19,14 +19,18 @@ pub struct Placeholder {
 impl Placeholder {
     pub(crate) fn fill(&self, body: &[u8], content_type: &str) -> Vec<u8> {
         let secret = self.secret.expose_secret();
-        let value = if content_type.contains("json") {
-            json_escaped(secret)
-        } else if content_type.contains("x-www-form-urlencoded") {
-            percent_encoded(secret)
-        } else {
-            secret.to_owned()
+        let escaped = |text: &str| {
+            if content_type.contains("json") {
+                json_escaped(text)
+            } else if content_type.contains("x-www-form-urlencoded") {
+                percent_encoded(text)
+            } else {
+                text.to_owned()
+            }
         };
-        replace(body, self.text.as_bytes(), value.as_bytes())
+        let nested = format!("{}nested", self.text);
+        let body = replace(body, nested.as_bytes(), escaped(&json_escaped(secret)).as_bytes());
+        replace(&body, self.text.as_bytes(), escaped(secret).as_bytes())
     }
 }
 
@@ -108,6 +112,7 @@ mod tests {
     fn a_secret_stays_one_value_in_the_body() {
         let placeholder = Placeholder { text: "HOLE".into(), secret: "a\"&b".into() };
         assert_eq!(placeholder.fill(br#"{"p":"HOLE"}"#, "application/json"), br#"{"p":"a\"&b"}"#);
+        assert_eq!(placeholder.fill(br#""\"HOLEnested\"""#, "application/json"), br#""\"a\\\"&b\"""#);
         assert_eq!(placeholder.fill(b"p=HOLE", "application/x-www-form-urlencoded"), b"p=a%22%26b");
     }
 }

@@ -16,6 +16,8 @@ pub const LOCAL_DISK: &str = "local-disk";
 pub const LABELS: &str = "labels";
 pub const BEST_NETWORK: &str = "network-tier:best";
 pub const CONTROLLER: &str = "controller";
+/// The cloud can start Ray and submit a job by itself.
+pub const RAY_JOBS: &str = "ray-jobs";
 /// Only in `lacks`: every port is open there.
 pub const FIREWALL: &str = "firewall";
 /// Only in `lacks`: the manifest's `self_end` would leave part of such a machine billing.

@@ -8,9 +8,11 @@ pub mod feature;
 mod machine;
 pub mod manifest;
 mod order;
+mod pod;
 mod ports;
 mod price_table;
 mod provider;
+mod ray_job;
 pub mod text;
 
 pub use catalog::Listing;
@@ -19,8 +21,10 @@ pub use error::{ErrorKind, ErrorScope, ProviderError, ProviderResult};
 pub use machine::{Account, Connection, Host, Machine, MachineRef, MachineState, Marks, Query, SideResource};
 pub use manifest::Manifest;
 pub use order::{Accelerator, Batch, Image, Order, RegistryLogin, Site};
+pub use pod::{Pod, PodProcess};
 pub use ports::{Endpoint, PortChange, PortSet};
 pub use price_table::PriceTable;
 pub use provider::{EndAction, Hardware, NodeAuthority, Pending, Progress, Provider, RequestTemplate, ThisMachine};
+pub use ray_job::{LogPart, RayJob, RayJobState, RayJobStatus};
 
 pub type Pairs = Vec<(String, String)>;

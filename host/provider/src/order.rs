@@ -5,7 +5,7 @@ use std::fmt;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use crate::{Marks, Pairs, PortSet, SideResource};
+use crate::{Marks, Pairs, PortSet, RayJob, SideResource};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Accelerator {
@@ -64,6 +64,9 @@ pub struct Order {
     pub ssh_public_key: String,
     /// A JSON object.
     pub config: String,
+    /// For the cloud to run on these machines by itself.
+    #[serde(default)]
+    pub ray_job: Option<Box<RayJob>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,8 +7,8 @@ use secrecy::SecretString;
 
 use crate::manifest::EndMeans;
 use crate::{
-    Accelerator, Account, Batch, Endpoint, Listing, Machine, MachineRef, Manifest, Order, Pairs, PortChange, PortSet,
-    PriceTable, ProviderResult, Query, SideResource,
+    Accelerator, Account, Batch, Endpoint, Listing, LogPart, Machine, MachineRef, Manifest, Order, Pairs, Pod,
+    PodProcess, PortChange, PortSet, PriceTable, ProviderResult, Query, RayJobStatus, SideResource,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,6 +89,15 @@ pub trait Provider: Send + Sync {
 
     /// What a node needs to end itself by `means`. None for power-off.
     fn node_authority(&self, means: EndMeans) -> ProviderResult<Option<NodeAuthority>>;
+
+    /// Starts a program in a pod that this provider listed. The host does this, not the plugin.
+    async fn exec(&self, pod: &Pod, words: &[String], with_terminal: bool) -> ProviderResult<PodProcess>;
+
+    /// The document that `create` would send for the order's Ray job, as JSON. Makes no request.
+    async fn render_ray_job(&self, order: &Order) -> ProviderResult<String>;
+    async fn ray_job(&self, head: &MachineRef) -> ProviderResult<RayJobStatus>;
+    async fn read_ray_job_log(&self, head: &MachineRef, cursor: Option<&str>) -> ProviderResult<LogPart>;
+    async fn cancel_ray_job(&self, head: &MachineRef) -> ProviderResult<()>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

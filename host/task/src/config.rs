@@ -155,7 +155,9 @@ impl Config {
             self.get("providers").and_then(|providers| providers.get(cloud)?.as_object().cloned()).unwrap_or_default();
         section.retain(|_, value| !value.is_null());
         // Its shape was checked when it was read.
-        ProviderConfig::deserialize(Json::Object(section)).unwrap_or_default()
+        let mut provider = ProviderConfig::deserialize(Json::Object(section)).unwrap_or_default();
+        provider.settings.extend(self.get(cloud).map(|own_section| ("config".to_owned(), own_section.clone())));
+        provider
     }
 }
 

@@ -31,6 +31,6 @@ pub use ray::Ray;
 pub use resources::{Choices, Resources};
 pub use task::{Task, Transfer};
 pub use variables::parse_env_file;
-pub use yaml::MAX_FILE_BYTES;
+pub use yaml::{MAX_FILE_BYTES, read_as_text, write_yaml};
 
 type Result<T> = std::result::Result<T, TaskError>;

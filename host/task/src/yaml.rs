@@ -51,6 +51,25 @@ pub fn parse(name: &str, bytes: &[u8], warnings: &mut Vec<String>) -> Result<Vec
     Ok(documents)
 }
 
+/// The first document of another program's file, with every scalar as the text that was typed.
+pub fn read_as_text(name: &str, bytes: &[u8]) -> Result<serde_json::Value> {
+    fn convert(node: &Node) -> serde_json::Value {
+        match &node.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Scalar { text, .. } => text.as_str().into(),
+            Value::List(items) => items.iter().map(convert).collect(),
+            Value::Map(entries) => {
+                entries.iter().map(|(key, value)| (key.as_str().unwrap_or_default(), convert(value))).collect()
+            }
+        }
+    }
+    Ok(parse(name, bytes, &mut Vec::new())?.first().map(convert).unwrap_or_default())
+}
+
+pub fn write_yaml(value: &serde_json::Value) -> String {
+    serde_yaml::to_string(value).expect("YAML can say whatever JSON can")
+}
+
 fn check_brackets(source: &Arc<Source>, text: &str) -> Result<()> {
     let mut open = 0_usize;
     for (offset, byte) in text.bytes().enumerate() {

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use crate::bindings::exports::aloft::provider::{catalog, ports, power, provision, self_end};
+use crate::bindings::exports::aloft::provider::{catalog, ports, power, provision, ray_jobs, self_end};
 use crate::{
-    Account, Action, Arming, Batch, Context, Creation, Endpoint, File, Listing, Machine, MachineRef, Order, PortChange,
-    PortRange, Preparation, Progress, Provider, Query, Result, SideResource,
+    Account, Action, Arming, Batch, Context, Creation, Endpoint, File, Job, Listing, LogPart, Machine, MachineRef,
+    Order, PortChange, PortRange, Preparation, Progress, Provider, Query, Result, SideResource,
 };
 
 /// Makes the crate a plugin, and puts the manifest and the optional table of list prices inside the
@@ -108,5 +108,23 @@ impl<P: Provider> power::Guest for Exported<P> {
 impl<P: Provider> self_end::Guest for Exported<P> {
     fn arm(context: Context, machine: MachineRef, action: Action, state: Option<String>) -> Result<Arming> {
         P::new(context).arm(&machine, action, state.as_deref())
+    }
+}
+
+impl<P: Provider> ray_jobs::Guest for Exported<P> {
+    fn render(order: Order) -> Result<String> {
+        P::render_ray_job(&order).map(|document| document.to_string())
+    }
+
+    fn status(context: Context, head: MachineRef) -> Result<Job> {
+        P::new(context).ray_job(&head)
+    }
+
+    fn read_log(context: Context, head: MachineRef, cursor: Option<String>) -> Result<LogPart> {
+        P::new(context).read_ray_job_log(&head, cursor.as_deref())
+    }
+
+    fn cancel(context: Context, head: MachineRef) -> Result<()> {
+        P::new(context).cancel_ray_job(&head)
     }
 }

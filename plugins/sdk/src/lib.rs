@@ -28,8 +28,9 @@ pub use bindings::exports::aloft::provider::catalog::{File, Listing, MachineType
 pub use bindings::exports::aloft::provider::ports::{Endpoint, PortChange};
 pub use bindings::exports::aloft::provider::provision::{
     Account, Batch, Connection, Creation, Host, Image, Machine, MachineState, Order, PodTarget, Preparation, Query,
-    RegistryLogin, SideResource, SshTarget,
+    RayJob, RegistryLogin, SideResource, SshTarget,
 };
+pub use bindings::exports::aloft::provider::ray_jobs::{Job, JobState, LogPart};
 pub use bindings::exports::aloft::provider::self_end::{Action, Arming, RequestTemplate};
 #[doc(hidden)]
 pub use export::Exported;

@@ -1,8 +1,8 @@
 //! The trait that a plugin implements. `wit/plugin.wit` states what each call must guarantee.
 
 use crate::{
-    Account, Action, Arming, Batch, Context, Creation, Endpoint, Error, File, Listing, Machine, MachineRef, Order,
-    PortChange, PortRange, Preparation, Progress, Query, Result, SideResource, skypilot,
+    Account, Action, Arming, Batch, Context, Creation, Endpoint, Error, File, Job, Listing, LogPart, Machine,
+    MachineRef, Order, PortChange, PortRange, Preparation, Progress, Query, Result, SideResource, skypilot,
 };
 
 /// One cloud. A value lives for one call. `state` is whatever the last `Pending` of that call held.
@@ -70,4 +70,25 @@ pub trait Provider: Sized {
     fn arm(&self, _machine: &MachineRef, _action: Action, _state: Option<&str>) -> Result<Arming> {
         Ok(Arming::Ready(Vec::new()))
     }
+
+    /// This and the next three are needed for the `ray-jobs` feature.
+    fn render_ray_job(_order: &Order) -> Result<serde_json::Value> {
+        Err(no_ray_jobs())
+    }
+
+    fn ray_job(&self, _head: &MachineRef) -> Result<Job> {
+        Err(no_ray_jobs())
+    }
+
+    fn read_ray_job_log(&self, _head: &MachineRef, _cursor: Option<&str>) -> Result<LogPart> {
+        Err(no_ray_jobs())
+    }
+
+    fn cancel_ray_job(&self, _head: &MachineRef) -> Result<()> {
+        Err(no_ray_jobs())
+    }
+}
+
+fn no_ray_jobs() -> Error {
+    Error::unsupported("the cloud has no Ray jobs of its own")
 }

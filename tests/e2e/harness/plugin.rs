@@ -65,6 +65,7 @@ pub fn order(instance_type: &str, region: &str, zone: Option<&str>) -> Order {
         labels: Vec::new(),
         ssh_public_key: "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA aloft".into(),
         config: "{}".into(),
+        ray_job: None,
     }
 }
 

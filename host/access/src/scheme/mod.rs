@@ -4,6 +4,7 @@ mod aws;
 mod azure;
 mod google;
 mod header;
+pub mod kubeconfig;
 mod reqsign;
 
 use std::sync::Arc;
@@ -28,6 +29,12 @@ pub struct Surroundings {
     pub clients: Arc<Clients>,
 }
 
+/// How to send a request that a scheme has pointed at its own server.
+pub struct Direction {
+    pub client: reqwest::Client,
+    pub secrets: Vec<SecretString>,
+}
+
 #[async_trait]
 pub trait Scheme: Send + Sync {
     /// Whether the user has such a credential at all. Quick: it runs no program and makes no request.
@@ -35,7 +42,17 @@ pub trait Scheme: Send + Sync {
 
     /// Adds the credential to `request`, whose own URL may have been redirected; `intended` is the one
     /// that the plugin gave. Returns the secrets to keep out of the reply.
-    async fn authorize(&self, request: &mut reqwest::Request, intended: &Url) -> Result<Vec<SecretString>, Failure>;
+    async fn authorize(&self, _request: &mut reqwest::Request, _intended: &Url) -> Result<Vec<SecretString>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// In place of `authorize`, for a credential that also says which server it is for, and how to connect.
+    async fn direct(&self, _request: &mut reqwest::Request) -> Result<Option<Direction>, Failure> {
+        Ok(None)
+    }
+
+    /// The server did not accept what was last sent, so a token that can be renewed should be.
+    fn note_refusal(&self) {}
 
     /// What the plugin may know, such as a project. The user's own settings win over these.
     async fn settings(&self) -> Result<Pairs, Failure> {
@@ -63,6 +80,6 @@ pub fn for_manifest(manifest: &Manifest, surroundings: Surroundings) -> Result<O
         Some(Credential::GoogleOauth) => Box::new(google::GoogleOauth::new(manifest, surroundings)?),
         Some(Credential::AwsSigv4) => Box::new(aws::SigV4::new(manifest, surroundings)?),
         Some(Credential::AzureOauth) => Box::new(azure::AzureOauth::new(manifest, surroundings)?),
-        Some(other) => return Err(format!("this version of aloft lacks the credential scheme {other:?}")),
+        Some(Credential::Kubeconfig) => Box::new(kubeconfig::Kubeconfig::new(manifest, surroundings)?),
     }))
 }

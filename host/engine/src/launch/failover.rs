@@ -164,6 +164,7 @@ impl Engine {
             labels: resources.labels.clone().into_iter().collect(),
             ssh_public_key,
             config: self.config(&task.config).get(cloud.name()).map_or("{}".into(), ToString::to_string),
+            ray_job: None,
         };
         (cluster.status, cluster.ports) = (Status::Init, order.ports.clone());
         cluster.current = Some(Attempt {

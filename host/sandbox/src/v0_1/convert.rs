@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use aloft_provider as host;
+use secrecy::SecretString;
 
 use super::bindings::aloft::provider::types;
-use super::bindings::exports::aloft::provider::{catalog, ports, provision};
+use super::bindings::exports::aloft::provider::{catalog, ports, provision, ray_jobs};
 use crate::untrusted::message;
 
 pub fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
@@ -40,6 +41,7 @@ macro_rules! same_cases {
 same_cases!(types::ErrorKind, host::ErrorKind: NoCapacity Quota Auth RateLimited Transient OutcomeUnknown NotFound Invalid Unsupported Other);
 same_cases!(types::ErrorScope, host::ErrorScope: Offer Zone Region Account);
 same_cases!(provision::MachineState, host::MachineState: Starting Running Stopping Stopped Failed Terminating Terminated);
+same_cases!(ray_jobs::JobState, host::RayJobState: Pending Running Succeeded Failed FailedDriver Cancelled);
 
 impl From<types::Error> for host::ProviderError {
     fn from(error: types::Error) -> Self {
@@ -149,7 +151,8 @@ impl From<&host::Site> for types::Site {
     }
 }
 
-pub fn order(order: &host::Order, password_placeholder: &str) -> provision::Order {
+/// `placeholder` gives the text that stands for a secret.
+pub fn order(order: &host::Order, mut placeholder: impl FnMut(&SecretString) -> String) -> provision::Order {
     provision::Order {
         site: (&order.site).into(),
         instance_type: order.instance_type.clone(),
@@ -170,13 +173,39 @@ pub fn order(order: &host::Order, password_placeholder: &str) -> provision::Orde
         registry_login: order.registry_login.as_ref().map(|login| provision::RegistryLogin {
             server: login.server.clone(),
             username: login.username.clone(),
-            password: password_placeholder.to_owned(),
+            password: placeholder(&login.password),
         }),
         ports: ranges(&order.ports),
         labels: order.labels.clone(),
         ssh_public_key: order.ssh_public_key.clone(),
         config: order.config.clone(),
+        ray_job: order.ray_job.as_deref().cloned().map(|job| provision::RayJob {
+            version: job.version,
+            num_cpus: job.num_cpus,
+            num_gpus: job.num_gpus,
+            resources: job.resources.into_iter().collect(),
+            entrypoint_num_cpus: job.entrypoint_num_cpus,
+            entrypoint_num_gpus: job.entrypoint_num_gpus,
+            entrypoint_resources: job.entrypoint_resources.into_iter().collect(),
+            prelude: job.prelude,
+            run: job.run,
+            variables: job.variables,
+            secrets: job.secrets.iter().map(|(name, secret)| (name.clone(), placeholder(secret))).collect(),
+            extras: Vec::new(),
+        }),
         extras: Vec::new(),
+    }
+}
+
+impl From<ray_jobs::Job> for host::RayJobStatus {
+    fn from(job: ray_jobs::Job) -> Self {
+        Self {
+            state: job.state.into(),
+            reason: optional(job.reason),
+            submitted_at: job.submitted_at,
+            started_at: job.started_at,
+            ended_at: job.ended_at,
+        }
     }
 }
 

@@ -1,16 +1,16 @@
 //! What the host can ask of a plugin.
 
 use aloft_access::Placeholder;
-use aloft_provider::manifest::EndMeans;
+use aloft_provider::manifest::{EndMeans, Grant};
 use aloft_provider::{
-    Account, Batch, EndAction, Endpoint, ErrorKind, ErrorScope, Listing, Machine, MachineRef, Manifest, NodeAuthority,
-    Order, PortChange, PortSet, PriceTable, Progress, Provider, ProviderError, ProviderResult, Query, RequestTemplate,
-    SideResource,
+    Account, Batch, EndAction, Endpoint, ErrorKind, ErrorScope, Listing, LogPart, Machine, MachineRef, Manifest,
+    NodeAuthority, Order, Pod, PodProcess, PortChange, PortSet, PriceTable, Progress, Provider, ProviderError,
+    ProviderResult, Query, RayJobStatus, RequestTemplate, SideResource,
 };
 use async_trait::async_trait;
 
 use super::bindings::aloft::provider::types::Context;
-use super::bindings::exports::aloft::provider::{catalog, ports, power, provision, self_end};
+use super::bindings::exports::aloft::provider::{catalog, ports, power, provision, ray_jobs, self_end};
 use super::convert::{self, all};
 use crate::Plugin;
 use crate::plugin::{CallOptions, Session};
@@ -44,14 +44,13 @@ impl Plugin {
 
 /// The order as the plugin sees it, and the secrets that it does not.
 fn disguise(order: &Order) -> (provision::Order, Vec<Placeholder>) {
-    let placeholder = order.registry_login.as_ref().map(|login| Placeholder {
-        text: format!("aloftsecret{}", uuid::Uuid::new_v4().simple()),
-        secret: login.password.clone(),
+    let mut placeholders = Vec::new();
+    let disguised = convert::order(order, |secret| {
+        let text = format!("aloftsecret{}", uuid::Uuid::new_v4().simple());
+        placeholders.push(Placeholder { text: text.clone(), secret: secret.clone() });
+        text
     });
-    (
-        convert::order(order, placeholder.as_ref().map_or("", |placeholder| &placeholder.text)),
-        placeholder.into_iter().collect(),
-    )
+    (disguised, placeholders)
 }
 
 #[async_trait]
@@ -105,7 +104,10 @@ impl Provider for Plugin {
     }
 
     async fn create(&self, order: &Order, batch: &Batch, state: Option<&str>) -> ProviderResult<Progress<Vec<String>>> {
-        let ((order, placeholders), batch) = (disguise(order), batch.into());
+        let ((order, mut placeholders), batch) = (disguise(order), batch.into());
+        // A job's secret may be any word, and removing that word from the replies would garble them.
+        let of_job = |text: &String| order.ray_job.iter().flat_map(|job| &job.secrets).any(|(_, own)| own == text);
+        placeholders.retain(|placeholder| !of_job(&placeholder.text));
         let options = CallOptions { placeholders, buys: true, offline: false };
         Ok(
             match call!(self, options, provision, |guest, store, context| guest
@@ -193,5 +195,30 @@ impl Provider for Plugin {
             }
             authority => Ok(authority),
         }
+    }
+
+    async fn exec(&self, pod: &Pod, words: &[String], with_terminal: bool) -> ProviderResult<PodProcess> {
+        if !self.manifest().grants.contains(&Grant::PodExec) {
+            return Err(self.fault("has no grant to run commands in pods"));
+        }
+        self.services.gateway.exec(pod, words, with_terminal).await.map_err(|failure| self.refusal(failure))
+    }
+
+    async fn render_ray_job(&self, order: &Order) -> ProviderResult<String> {
+        let (order, options) = (disguise(order).0, CallOptions { offline: true, ..CallOptions::default() });
+        call!(self, options, ray_jobs, |guest, store, _context| guest.call_render(store, &order))
+    }
+
+    async fn ray_job(&self, head: &MachineRef) -> ProviderResult<RayJobStatus> {
+        call!(self, ray_jobs.call_status(&head.into())).map(Into::into)
+    }
+
+    async fn read_ray_job_log(&self, head: &MachineRef, cursor: Option<&str>) -> ProviderResult<LogPart> {
+        let ray_jobs::LogPart { content, cursor } = call!(self, ray_jobs.call_read_log(&head.into(), cursor))?;
+        Ok(LogPart { content, cursor })
+    }
+
+    async fn cancel_ray_job(&self, head: &MachineRef) -> ProviderResult<()> {
+        call!(self, ray_jobs.call_cancel(&head.into()))
     }
 }
