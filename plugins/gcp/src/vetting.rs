@@ -4,7 +4,7 @@ use aloft_sdk::{Error, ErrorScope, Image, Order, Result, log};
 
 use crate::api::Project;
 use crate::part::{self, Kind};
-use crate::{tpu, vm};
+use crate::{hardware, tpu, vm};
 
 pub fn vet(project: &Project<'_>, order: &Order) -> Result<()> {
     let (kind, zone) = (Kind::of_order(order), part::zone(&order.site)?);
@@ -19,7 +19,12 @@ pub fn vet(project: &Project<'_>, order: &Order) -> Result<()> {
             answer => drop(answer?),
         }
     }
+    let disk_type = |tier| hardware::disk_type(&order.instance_type, Some(tier));
     let hints = [
+        (
+            kind != Kind::TpuVm && order.disk_tier.is_some() && disk_type("low") == disk_type("high"),
+            "`disk_tier` has no effect on this series, which takes one type of boot disk",
+        ),
         (
             order.accelerator_arg("tpu_name").is_some(),
             "`tpu_name` has no effect: aloft finds a TPU by the name that it gives",
