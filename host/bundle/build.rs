@@ -1,6 +1,8 @@
 //! Compiles every plugin and the node agent for their own targets, so that `cargo build` alone yields
 //! the whole product.
 
+mod scaffolds;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -50,7 +52,7 @@ fn build() -> Result<()> {
     }
     let source =
         format!("pub static PLUGINS: &[Embedded] = &[{plugins}];\npub static AGENTS: &[Embedded] = &[{agents}];\n");
-    Ok(fs::write(out.join("embedded.rs"), source)?)
+    Ok(fs::write(out.join("embedded.rs"), source + &scaffolds::embed(&root)?)?)
 }
 
 /// Returns the folder that holds the results.

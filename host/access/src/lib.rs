@@ -9,8 +9,10 @@ mod origin;
 mod pod_exec;
 mod scheme;
 mod scrub;
+mod tap;
 
 pub use environment::Environment;
 pub use gateway::{Failure, Gateway, GatewayOptions, Request, Response, Trace};
 pub use origin::Endpoint;
 pub use scrub::Placeholder;
+pub use tap::{Tap, check_origin};

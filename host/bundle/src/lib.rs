@@ -1,4 +1,4 @@
-//! The plugins and node agents that the build script compiled.
+//! The plugins and node agents that the build script compiled, and the projects that `plugin new` writes.
 
 pub struct Embedded {
     /// A plugin's folder, or an agent's architecture as `uname -m` prints it.

@@ -7,4 +7,7 @@ mod setup;
 pub use aloft_access::Environment;
 pub use plugins::PluginInfo;
 pub use setup::{Aloft, Setup, read_limited};
-pub use {aloft_engine as engine, aloft_planner as planner, aloft_provider as provider, aloft_task as task};
+pub use {
+    aloft_conformance as conformance, aloft_engine as engine, aloft_planner as planner, aloft_provider as provider,
+    aloft_task as task,
+};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use aloft_access::{Failure, Gateway, Placeholder, Request, Response, Trace};
+use aloft_access::{Failure, Gateway, Placeholder, Request, Response, Tap, Trace};
 use aloft_provider::{ThisMachine, text};
 use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Trap};
@@ -48,6 +48,7 @@ impl Default for Limits {
 #[derive(Clone)]
 pub(crate) struct Services {
     pub gateway: Arc<Gateway>,
+    pub tap: Option<Arc<dyn Tap>>,
     /// Only with the grant.
     pub this_machine: Option<Arc<dyn ThisMachine>>,
     pub trace: Trace,
@@ -120,7 +121,10 @@ impl CallState {
             self.change = Change::AcceptedOrUnanswered;
         }
         self.waiting_for_host.store(true, Ordering::Relaxed);
-        let result = self.services.gateway.send(request, &self.placeholders).await;
+        let result = match &self.services.tap {
+            Some(tap) => tap.send(&self.services.gateway, request, changes, &self.placeholders).await,
+            None => self.services.gateway.send(request, &self.placeholders).await,
+        };
         self.waiting_for_host.store(false, Ordering::Relaxed);
         if changes {
             self.change = before.max(match result.as_ref().map(|response| response.status) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use aloft_access::{Failure, Gateway, GatewayOptions, Placeholder};
+use aloft_access::{Failure, Gateway, GatewayOptions, Placeholder, Tap};
 use aloft_provider::manifest::Grant;
 use aloft_provider::{ErrorKind, ErrorScope, Pairs, ProviderError, ProviderResult, ThisMachine};
 use tokio::sync::OnceCell;
@@ -57,10 +57,17 @@ impl Plugin {
             trace: options.gateway.trace.clone(),
             gateway: Arc::new(Gateway::new(&file.manifest, options.gateway)?),
             this_machine: options.this_machine.filter(|_| file.manifest.grants.contains(&Grant::ThisMachine)),
+            tap: None,
             warn: options.warn,
             limits: options.limits,
         };
         Ok(Self { file: Arc::new(file), services, runtime, linked: OnceCell::new() })
+    }
+
+    /// Sends all of its requests by way of `tap`.
+    pub fn tapped(mut self, tap: Arc<dyn Tap>) -> Self {
+        self.services.tap = Some(tap);
+        self
     }
 
     pub fn file(&self) -> &PluginFile {
@@ -78,11 +85,12 @@ impl Plugin {
         run: impl AsyncFnOnce(Session<'_>) -> wasmtime::Result<ProviderResult<T>>,
     ) -> ProviderResult<T> {
         let linked = self.link().await?;
-        let settings = if options.offline {
-            Vec::new()
-        } else {
-            self.services.gateway.settings().await.map_err(|failure| self.refusal(failure))?
+        let settings = match &self.services.tap {
+            _ if options.offline => Ok(Vec::new()),
+            Some(tap) => tap.settings(&self.services.gateway).await,
+            None => self.services.gateway.settings().await,
         };
+        let settings = settings.map_err(|failure| self.refusal(failure))?;
         let mut store = Store::new(linked.engine(), CallState::new(self.services.clone(), options.placeholders));
         store.limiter(|state| state);
         store.set_epoch_deadline(1);

@@ -88,6 +88,9 @@ fn names_origins_and_amounts_are_checked() {
     assert_refused(&user, "twin", "aliases = ['aws']", "belongs to the aws plugin");
     assert_refused(&user, "providers", "", "section of aloft's config");
     assert_refused(&user, "wide", "origins = [{url = 'https://*.shell.test'}]", "wildcard");
+    for url in ["https://other.test#.shell.test", "https://\u{430}pi.shell.test"] {
+        assert_refused(&user, "disguised", &format!("origins = [{{url = '{url}'}}]"), "plain ASCII");
+    }
     for (rest, words) in [
         ("notice = \"\\u001b[2J\"", "control code"),
         ("planning.egress = [{from_gb = 0, price_per_gb = -1}]", "negative"),

@@ -2,9 +2,12 @@
 
 mod admission;
 mod broken;
+mod conformance;
 mod hostile;
 mod install;
+mod scaffolds;
 mod sources;
+mod targets;
 
 use serde_json::Value;
 
@@ -13,6 +16,7 @@ use crate::harness::{User, guests};
 const EXAMPLE: &str = "aloft-plugin-acme";
 const FAULTY: &str = "aloft-test-faulty";
 const MINIMAL: &str = "aloft-test-minimal";
+const FAULTS: [&str; 5] = ["fault:lost-reply", "fault:401", "fault:429", "fault:500", "fault:garbled"];
 
 /// The component with another manifest, in a custom section at its end.
 fn with_manifest(package: &str, manifest: &str) -> Vec<u8> {
@@ -48,6 +52,37 @@ fn install(user: &mut User, component: &[u8]) -> Value {
 fn listed(user: &User, name: &str) -> Value {
     let plugins = user.json("plugin list");
     plugins.as_array().unwrap().iter().find(|plugin| plugin["name"] == name).cloned().unwrap_or_default()
+}
+
+/// What `plugin test` reports. Its exit code must agree.
+#[track_caller]
+fn test(user: &User, arguments: &str) -> Value {
+    let run = user.run(&format!("-o json plugin test {arguments}"));
+    let report: Value = serde_json::from_str(&run.stdout).unwrap();
+    assert!(report["checks"].is_array(), "{report}");
+    assert_eq!(run.code, i32::from(report["passed"] != true));
+    report
+}
+
+/// The names of the checks with this status.
+fn checks<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
+    let with_status = report["checks"].as_array().unwrap().iter().filter(|check| check["status"] == status);
+    with_status.map(|check| check["name"].as_str().unwrap()).collect()
+}
+
+fn failures(report: &Value) -> String {
+    let failed = report["checks"].as_array().unwrap().iter().filter(|check| check["status"] == "failed");
+    failed.map(|check| format!("{}: {}\n", check["name"], check["detail"])).collect()
+}
+
+/// No check failed, and the ones that every cloud with an API has were made.
+#[track_caller]
+fn assert_conforms(report: &Value) {
+    assert!(report["passed"] == true, "{}:\n{}", report["plugin"], failures(report));
+    let passed = checks(report, "passed");
+    for name in ["marks", "ports", "terminate", "nothing-left", "recovery"].iter().chain(&FAULTS) {
+        assert!(passed.contains(name), "{name} was not checked: {report}");
+    }
 }
 
 fn add_to_config(user: &User, lines: &str) {

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aloft_provider::{EndAction, ErrorKind, Provider};
-use aloft_sandbox::{FileError, PluginFile, Runtime};
+use aloft_sandbox::{FileError, Limits, PluginFile, Runtime};
 
 use super::{PROBE, Probe, Setup, assert_has, machine_ref};
 use crate::harness::guests;
@@ -118,6 +119,21 @@ async fn compiled_code_is_reused_unless_it_is_damaged() {
         load_with(cache.path()).await;
         assert!(fs::read(&path).unwrap() == sound, "the damaged file was not replaced");
     }
+}
+
+#[tokio::test]
+async fn compiling_has_a_time_limit() {
+    let limits = Limits { compile_time: Duration::ZERO, ..Limits::default() };
+    // While this lock is held, no compiling in this cache can end.
+    let cache = tempfile::tempdir().unwrap();
+    load_with(cache.path()).await;
+    let files: Vec<_> = fs::read_dir(&cache).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let lock = fs::File::open(files.iter().find(|path| path.extension().is_some()).unwrap()).unwrap();
+    lock.lock().unwrap();
+    fs::remove_file(files.iter().find(|path| path.extension().is_none()).unwrap()).unwrap();
+    let runtime = Arc::new(Runtime::new(cache.path().into()));
+    let plugin = Setup { limits, ..Setup::default() }.load_from(guests::build(MINIMAL), runtime).plugin;
+    assert_has(&plugin.compile().await.unwrap_err().message, "compiling it takes over");
 }
 
 #[tokio::test]

@@ -35,6 +35,14 @@ impl Plugins<'_> {
                 return Err(format!("the name `{name}` is a section of aloft's config"));
             }
         }
+        // The user must be able to tell from the prompt which host it is.
+        let is_plain = |url: &str| url.bytes().all(|b| b.is_ascii_alphanumeric() || b".-:/{}[]".contains(&b));
+        if let Some(origin) = manifest.origins.iter().find(|origin| !is_plain(&origin.url)) {
+            return Err(format!(
+                "the origin `{}` is not a plain ASCII scheme, host and port with no wildcard",
+                origin.url
+            ));
+        }
         if manifest.grants.contains(&Grant::ThisMachine) && !manifest.only_when_named {
             return Err("it makes nodes on this machine, and does not set `only_when_named`".into());
         }
@@ -74,7 +82,7 @@ impl Plugins<'_> {
     }
 }
 
-pub(super) fn is_taken(name: &str) -> bool {
+fn is_taken(name: &str) -> bool {
     TAKEN_NAMES.split_whitespace().any(|taken| name.split('-').next() == Some(taken))
 }
 

@@ -4,8 +4,10 @@ mod admission;
 mod install;
 mod permission;
 mod roster;
+mod scaffold;
 mod source;
 mod store;
+mod testing;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -19,7 +21,9 @@ use crate::Setup;
 pub use install::{Consent, Review};
 pub use permission::Permission;
 pub(crate) use roster::Entry;
+pub use scaffold::Language;
 pub use source::Candidate;
+pub use testing::{STAND_IN_KEY, Target, TestOptions, Tested};
 
 /// The plugins of one installation of aloft. [`Setup::plugins`] gives it.
 pub struct Plugins<'a> {

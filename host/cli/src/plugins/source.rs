@@ -88,7 +88,9 @@ impl Plugins<'_> {
     fn built_in(&self, folder: &Path) -> Result<PathBuf> {
         let target = self.setup.environment.var("CARGO_TARGET_DIR").map(|target| folder.join(target));
         let targets = [folder.join("target")].into_iter().chain(target);
-        let outputs = targets.map(|target| target.join("wasm32-wasip2/release")).chain([folder.to_owned()]);
+        let outputs = targets
+            .flat_map(|target| ["release", "debug"].map(|it| target.join("wasm32-wasip2").join(it)))
+            .chain([folder.to_owned()]);
         let mut built: Vec<PathBuf> =
             outputs.flat_map(entries).filter(|file| file.extension().is_some_and(|kind| kind == "wasm")).collect();
         let declared = fs::read_to_string(folder.join("manifest.toml")).ok();

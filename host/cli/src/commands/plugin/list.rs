@@ -10,7 +10,8 @@ pub fn run(context: &Context) -> Result<Code> {
     let problem = |plugin: &PluginInfo| Some(format!("{} cannot be used: {}", plugin.name, plugin.problem.as_ref()?));
     warnings.extend(plugins.iter().filter_map(problem));
     let row = |plugin: &PluginInfo| {
-        let origins = if plugin.origins.is_empty() { "-".into() } else { plugin.origins.join("\n") };
+        let origins =
+            if plugin.origins.is_empty() { "-".into() } else { plugin.origins.join("\n").replace("https://", "") };
         [plugin.name.clone(), plugin.version.clone(), state(plugin).into(), origins]
     };
     context.report(&plugins, || table(["NAME", "VERSION", "STATE", "MAY REACH"], plugins.iter().map(row)));

@@ -1,7 +1,9 @@
 mod inspect;
 mod install;
 mod list;
+mod new;
 mod remove;
+mod test;
 
 use aloft::engine::Result;
 
@@ -27,6 +29,12 @@ enum Command {
     /// Remove an installed plugin that no cluster needs
     #[command(visible_alias = "uninstall", after_help = "Example:\n  aloft plugin remove acme")]
     Remove(remove::Args),
+    /// Write the project of a new plugin
+    #[command(after_help = "Example:\n  aloft plugin new acme --lang python")]
+    New(new::Args),
+    /// Check that a plugin keeps the contract, also when requests fail
+    #[command(after_help = "Example:\n  aloft plugin test acme --endpoint http://127.0.0.1:8080 --record")]
+    Test(test::Args),
 }
 
 impl Args {
@@ -36,6 +44,8 @@ impl Args {
             Command::Inspect(args) => args.run(context).await,
             Command::Install(args) => args.run(context).await,
             Command::Remove(args) => args.run(context),
+            Command::New(args) => args.run(context),
+            Command::Test(args) => args.run(context).await,
         }
     }
 }
