@@ -17,7 +17,7 @@ pub struct Link {
 /// The process that carries a link.
 pub struct Carrier {
     child: Child,
-    is_ssh: bool,
+    is_remote: bool,
 }
 
 impl Link {
@@ -33,7 +33,8 @@ impl Link {
             .spawn()
             .map_err(|error| io::Error::other(format!("cannot run {}: {error}", words[0])))?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { requests, replies: BufReader::new(replies), carrier: Carrier { child, is_ssh: words[0] == "ssh" } })
+        let is_remote = words[0] == "ssh" || words.get(1).is_some_and(|mode| mode == "dial");
+        Ok(Self { requests, replies: BufReader::new(replies), carrier: Carrier { child, is_remote } })
     }
 
     pub fn ready(mut self) -> io::Result<Self> {
@@ -47,9 +48,9 @@ impl Link {
 }
 
 impl Drop for Carrier {
-    /// An agent stays for as long as a script's background processes do, and ssh would stay with it.
+    /// An agent stays for as long as a script's background processes do, and its connection would stay with it.
     fn drop(&mut self) {
-        if self.is_ssh {
+        if self.is_remote {
             let _ = self.child.kill().and_then(|()| self.child.wait());
         }
     }

@@ -2,6 +2,7 @@
 //! one phase of one job through, and `keep` lives only while a job or an autostop needs watching.
 
 mod autostop;
+mod direct;
 mod driver;
 mod ending;
 mod keeper;
@@ -41,6 +42,8 @@ fn run(arguments: &[&str]) -> io::Result<()> {
         }
         ["drive", node, job] => driver::drive(&Node::open_detached(node)?, job.parse().map_err(io::Error::other)?),
         ["keep", node] => keeper::keep(&Node::open_detached(node)?),
+        ["listen", node] => direct::listen(&Node::open_detached(node)?),
+        ["dial", address, port, secret_file] => direct::dial(address, port, secret_file),
         _ => Err(io::Error::other("this program is started by aloft")),
     }
 }

@@ -18,6 +18,10 @@ pub enum Request {
         known_hosts: String,
         nodes: Vec<SshPeer>,
     },
+    /// In its place where there is no sshd: lets in the nodes that hold this secret. Answered with `Done`.
+    Listen {
+        secret: String,
+    },
     /// Begins a sync. Then come any number of `Entries`, and `Compare`, which is answered with `Needed`.
     /// Each needed file follows as `Data` and `EndOfFile`, and the last is answered with `Done`.
     Sync {
@@ -75,6 +79,9 @@ pub struct Facts {
     pub agent: String,
     /// Where `Introduce` puts its ssh config.
     pub ssh_config: String,
+    /// Where `Listen` puts its secret, and the port that it listens on.
+    pub link_secret: String,
+    pub link_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

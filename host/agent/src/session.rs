@@ -11,7 +11,7 @@ use aloft_agent::protocol::{Facts, Reply, Request, SshPeer};
 
 use crate::node::Node;
 use crate::queue::{self, Queue};
-use crate::{autostop, ending, logs, runner, sync};
+use crate::{autostop, direct, ending, logs, runner, sync};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -31,6 +31,7 @@ pub fn serve(node: &Node) -> io::Result<()> {
             Request::Introduce { private_key, known_hosts, nodes } => {
                 introduce(node, &private_key, &known_hosts, &nodes).map(done)
             }
+            Request::Listen { secret } => direct::ensure(node, &secret).map(done),
             Request::Sync { target } => {
                 let next =
                     || visit.iter_mut().try_for_each(autostop::Visit::go_on).and_then(|()| frame::read(&mut requests));
@@ -69,6 +70,8 @@ fn describe(node: &Node) -> io::Result<Facts> {
     Ok(Facts {
         agent: std::env::current_exe()?.to_string_lossy().into_owned(),
         ssh_config: node.path("ssh_config").to_string_lossy().into_owned(),
+        link_secret: node.path(direct::SECRET).to_string_lossy().into_owned(),
+        link_port: direct::port(node),
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod output;
+mod pod_shell;
 mod selection;
 mod task_flags;
 mod terminal;

@@ -6,7 +6,7 @@ use aloft::provider::{Clock, SystemClock, text};
 use comfy_table::{ContentArrangement, Table, presets};
 
 /// What a shell reports for a process that a closed pipe has killed.
-const BROKEN_PIPE: i32 = 141;
+pub const BROKEN_PIPE: i32 = 141;
 
 pub fn text(text: &str) {
     if !text.is_empty() {

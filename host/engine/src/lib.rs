@@ -16,6 +16,7 @@ mod planning;
 mod ray;
 
 pub use aloft_node::job::{Job, JobId, JobStatus};
+pub use aloft_node::{PodShell, Shell};
 pub use aloft_state::{Attempt, Cluster, Status};
 pub use check::CloudCheck;
 pub use cloud::gc::{Orphan, Orphans};

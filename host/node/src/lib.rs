@@ -1,5 +1,6 @@
 //! Reaching a node: transports, the agent's protocol, and sending files.
 
+mod carrier;
 mod error;
 mod git;
 mod ignoring;
@@ -13,7 +14,7 @@ mod this_machine;
 pub use aloft_agent::{job, protocol};
 pub use error::NodeError;
 pub use git::checkout;
-pub use route::Route;
+pub use route::{PodShell, Route, Shell};
 pub use session::Session;
 pub use snapshot::Snapshot;
 pub use ssh::{ClusterSsh, SshNode};

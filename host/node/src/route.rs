@@ -1,13 +1,16 @@
 //! The ways of running a command on a node.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use aloft_agent::folder_node::FolderNode;
 use aloft_agent::protocol::{Facts, Peer};
 use aloft_agent::shell_quote;
+use aloft_provider::{Pod, PodProcess, Provider, ProviderResult};
 
-use crate::ClusterSsh;
+use crate::carrier::{Carrier, Reader, Writer};
+use crate::{ClusterSsh, NodeError, Result};
 
 #[derive(Clone)]
 pub enum Route {
@@ -20,51 +23,68 @@ pub enum Route {
         folder: PathBuf,
         variables: Vec<(String, String)>,
     },
+    Pod {
+        provider: Arc<dyn Provider>,
+        pod: Pod,
+    },
+}
+
+/// The user's way into a node.
+pub enum Shell {
+    /// To be run with the user's terminal.
+    Program(Command),
+    Pod(PodShell),
+}
+
+/// A shell in a pod, which this process carries itself.
+pub struct PodShell {
+    provider: Arc<dyn Provider>,
+    pod: Pod,
+    line: Option<String>,
+}
+
+impl PodShell {
+    /// As opposed to one command.
+    pub fn is_login(&self) -> bool {
+        self.line.is_none()
+    }
+
+    pub async fn start(&self, with_terminal: bool) -> ProviderResult<PodProcess> {
+        let script = format!("cd; {}", self.line.as_deref().unwrap_or("exec bash"));
+        self.provider.exec(&self.pod, &["bash".into(), "-c".into(), script], with_terminal).await
+    }
 }
 
 impl Route {
-    /// Runs a line of POSIX shell.
-    pub(crate) fn shell(&self, line: &str) -> Command {
-        match self {
-            Self::Ssh { .. } => {
-                let mut ssh = self.login(&["-T", "-e", "none", "-o", "BatchMode=yes"]);
+    /// Starts a line of POSIX shell.
+    pub(crate) async fn start(&self, line: &str) -> Result<(Carrier, Writer, Reader)> {
+        let mut command = tokio::process::Command::from(match self {
+            Self::Ssh { config, name } => {
+                let mut ssh = ssh(config, name, &["-T", "-e", "none", "-o", "BatchMode=yes"]);
                 // The login's own shell may be of another family.
                 ssh.arg(format!("sh -c {}", shell_quote(line)));
                 ssh
             }
-            Self::Folder { .. } => {
-                let mut shell = self.login(&[]);
-                shell.args(["-c", line]);
-                shell
-            }
-        }
+            Self::Folder { folder, variables } => bash_in(folder, variables, Some(line)),
+            Self::Pod { provider, pod } => return Carrier::in_pod(&**provider, pod, line).await,
+        });
+        Carrier::spawn(&mut command).map_err(|cause| match self {
+            Self::Folder { folder, .. } if !folder.exists() => NodeError::Unreachable("its folder is gone".into()),
+            _ => NodeError::program(&command.as_std().get_program().to_string_lossy(), &cause),
+        })
     }
 
     /// For the user: a shell on the node, or the command that `words` make up, as ssh would run it.
-    pub fn interactive(&self, words: &[String]) -> Command {
-        let mut command = self.login(&[]);
-        if !words.is_empty() {
-            command.args(matches!(self, Self::Folder { .. }).then_some("-c")).arg(words.join(" "));
-        }
-        command
-    }
-
-    fn login(&self, ssh_options: &[&str]) -> Command {
+    pub fn interactive(&self, words: &[String]) -> Shell {
+        let line = (!words.is_empty()).then(|| words.join(" "));
         match self {
             Self::Ssh { config, name } => {
-                let mut ssh = Command::new("ssh");
-                ssh.arg("-F").arg(config).args(ssh_options).arg("--").arg(name);
-                ssh
+                let mut ssh = ssh(config, name, &[]);
+                ssh.args(line);
+                Shell::Program(ssh)
             }
-            Self::Folder { folder, variables } => {
-                let (mut bash, home) = (Command::new("bash"), FolderNode(folder.clone()).home());
-                bash.env_clear()
-                    .envs(variables.iter().cloned())
-                    .env("HOME", &home)
-                    .env(FolderNode::VARIABLE, folder)
-                    .current_dir(home);
-                bash
-            }
+            Self::Folder { folder, variables } => Shell::Program(bash_in(folder, variables, line.as_deref())),
+            Self::Pod { provider, pod } => Shell::Pod(PodShell { provider: provider.clone(), pod: pod.clone(), line }),
         }
     }
 
@@ -86,7 +106,28 @@ impl Route {
                     .map(str::to_owned)
                     .into()
             }
+            Self::Pod { .. } => {
+                let port = facts.link_port.unwrap_or_default().to_string();
+                [&head.agent, "dial", address, &port, &head.link_secret].map(str::to_owned).into()
+            }
         };
         Peer { address: address.to_owned(), command }
     }
+}
+
+fn ssh(config: &Path, name: &str, options: &[&str]) -> Command {
+    let mut ssh = Command::new("ssh");
+    ssh.arg("-F").arg(config).args(options).arg("--").arg(name);
+    ssh
+}
+
+fn bash_in(folder: &Path, variables: &[(String, String)], line: Option<&str>) -> Command {
+    let (mut bash, home) = (Command::new("bash"), FolderNode(folder.to_owned()).home());
+    bash.env_clear()
+        .envs(variables.iter().cloned())
+        .env("HOME", &home)
+        .env(FolderNode::VARIABLE, folder)
+        .current_dir(home);
+    bash.args(line.into_iter().flat_map(|line| ["-c", line]));
+    bash
 }

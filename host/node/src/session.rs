@@ -1,16 +1,15 @@
 //! A conversation with a node's agent, which is uploaded first if the node lacks it.
 
 use std::io;
-use std::process::Stdio;
 use std::time::Duration;
 
 use aloft_agent::frame;
 use aloft_agent::protocol::{Reply, Request};
 use aloft_provider::text;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
+use crate::carrier::{Carrier, Reader, Writer};
 use crate::error::last_line;
 use crate::{NodeError, Result, Route};
 
@@ -21,9 +20,9 @@ const MOST_BANNER_BYTES: u64 = 1 << 20;
 const SSH_FAILED: i32 = 255;
 
 pub struct Session {
-    carrier: Child,
-    requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
+    carrier: Carrier,
+    requests: Writer,
+    replies: BufReader<Reader>,
 }
 
 impl Session {
@@ -34,14 +33,7 @@ impl Session {
         let bootstrap = format!(
             r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {mode} {node_id}"#
         );
-        let mut command = Command::from(route.shell(&bootstrap));
-        // In a group of its own, so that Ctrl-C is ours to act on.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
-        let mut carrier = command.spawn().map_err(|cause| match route {
-            Route::Folder { folder, .. } if !folder.exists() => NodeError::Unreachable("its folder is gone".into()),
-            _ => NodeError::program(&command.as_std().get_program().to_string_lossy(), &cause),
-        })?;
-        let (requests, replies) = carrier.stdin.take().zip(carrier.stdout.take()).expect("both were piped");
+        let (carrier, requests, replies) = route.start(&bootstrap).await?;
         let mut session = Self { carrier, requests, replies: BufReader::with_capacity(64 << 10, replies) };
         match timeout(GREETING_PATIENCE, session.greet()).await {
             Ok(Ok(greeted)) => greeted.map(|()| session),
@@ -110,10 +102,9 @@ impl Session {
 
     async fn why_lost(&mut self) -> NodeError {
         let (mut said, patience) = (Vec::new(), Duration::from_secs(2));
-        if let Some(errors) = self.carrier.stderr.take() {
-            let _ = timeout(patience, errors.take(MOST_BANNER_BYTES).read_to_end(&mut said)).await;
-        }
-        let code = timeout(patience, self.carrier.wait()).await.ok().and_then(|status| status.ok()?.code());
+        let _ = timeout(patience, (&mut self.carrier.errors).take(MOST_BANNER_BYTES).read_to_end(&mut said)).await;
+        let end = timeout(patience, self.carrier.end()).await.unwrap_or(Err(String::new()));
+        let code = end.map_err(|why| said.extend(format!("\n{why}").bytes())).ok();
         match last_line(&said) {
             _ if String::from_utf8_lossy(&said).contains("HOST IDENTIFICATION HAS CHANGED") => {
                 NodeError::HostKeyChanged

@@ -178,9 +178,19 @@ impl Planner {
                     named: resources.cloud.is_some(),
                 });
             }
-            plan.candidates.extend(hits.into_iter().map(|hit| {
-                let share = want.share(market, &market.catalog.machine_types()[hit.host as usize]).map(Box::new);
-                Candidate { market: market.clone(), hit, share, alternative, use_spot: want.spot }
+            let mut shared = HashSet::new();
+            plan.candidates.extend(hits.into_iter().filter_map(|hit| {
+                let machine = &market.catalog.machine_types()[hit.host as usize];
+                let share = want.share(market, machine).map(Box::new);
+                // Shares of like machines in one place are one order: the cloud picks the machine.
+                let is_new = share.as_ref().is_none_or(|share| {
+                    shared.insert((
+                        &machine.name,
+                        hit.places.clone(),
+                        share.accelerator.as_ref().map(ToString::to_string),
+                    ))
+                });
+                is_new.then(|| Candidate { market: market.clone(), hit, share, alternative, use_spot: want.spot })
             }));
         }
         Ok(())

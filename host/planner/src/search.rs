@@ -238,8 +238,7 @@ impl<'a> Want<'a> {
     /// None unless the machine is divisible.
     pub fn share(&self, market: &Market, machine: &MachineType) -> Option<Share> {
         let rules = &market.manifest.planning;
-        let vcpus =
-            self.resources.cpus.map_or(rules.default_vcpus.unwrap_or(f64::MAX).min(machine.vcpus), |cpus| cpus.value);
+        let vcpus = self.resources.cpus.map_or(rules.default_vcpus.unwrap_or(machine.vcpus), |cpus| cpus.value);
         let memory_gib = match self.resources.memory {
             Some(Memory::Gib(amount)) => amount.value,
             Some(Memory::PerVcpu(ratio)) => ratio * vcpus,

@@ -7,5 +7,6 @@ mod firewall;
 mod fluidstack;
 mod gcp;
 mod journeys;
+mod kubernetes;
 mod lambda;
 mod runpod;

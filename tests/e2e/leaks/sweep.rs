@@ -120,7 +120,7 @@ macro_rules! sweeps {
     };
 }
 
-sweeps!(aws azure fluidstack gcp lambda runpod);
+sweeps!(aws azure fluidstack gcp kubernetes lambda runpod);
 
 #[tokio::test]
 async fn without_the_write_ahead_step_the_sweep_fails() {

@@ -26,7 +26,7 @@ pub use cloud::{Account, Cloud};
 pub use fault::{Armed, Fault, Times};
 pub use machine::{Machine, PowerOff, SideResource, State};
 pub use needs::{program, shared, skip};
-pub use rig::{Access, Firewall, Guest, Init, Machines};
+pub use rig::{Access, Firewall, Guest, Init, Machines, RealKubernetes};
 pub use server::Exchange;
 pub use sim::Sim;
 pub use spec::Spec;

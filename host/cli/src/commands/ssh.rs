@@ -1,6 +1,6 @@
 use std::os::unix::process::CommandExt;
 
-use aloft::engine::{Error, ErrorKind, Result};
+use aloft::engine::{Error, ErrorKind, Result, Shell};
 
 use crate::{Code, Context};
 
@@ -15,8 +15,12 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
-        let mut command = context.open()?.engine.shell(&self.node, &self.command).await?;
+        let shell = context.open()?.engine.shell(&self.node, &self.command).await?;
         context.terminal.rest();
+        let mut command = match shell {
+            Shell::Program(command) => command,
+            Shell::Pod(shell) => return crate::pod_shell::attend(shell).await,
+        };
         let cause = command.exec();
         Err(Error::new(
             ErrorKind::Local,

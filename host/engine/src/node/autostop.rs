@@ -79,7 +79,9 @@ impl Engine {
         let chosen = if autostop.down {
             means(EndAction::Terminate).or(means(EndAction::Stop))
         } else if let Some(why) = why_unstoppable(manifest, machines.spot, &machines.lacks) {
-            return Err(Error::unsupported(why, "add --down to have it removed instead"));
+            // Where --down would be refused too, that is the one thing to say.
+            means(EndAction::Terminate)
+                .map_or(Ok(None), |_| Err(Error::unsupported(why, "add --down to have it removed instead")))?
         } else {
             means(EndAction::Stop)
         };

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use aloft_node::protocol::{Peer, Reply, Request, SshPeer};
-use aloft_node::{ClusterSsh, NodeError, Route, Session, SshNode};
-use aloft_provider::{Connection, ErrorKind as Kind, ErrorScope, Host, ProviderError};
+use aloft_node::{ClusterSsh, NodeError, Route, Session, Shell, SshNode};
+use aloft_provider::{Connection, ErrorKind as Kind, ErrorScope, Host, Pod, ProviderError};
 use aloft_state::{Cluster, Status};
 use futures::future::{join_all, try_join_all};
 
@@ -63,8 +63,8 @@ impl Engine {
         })
     }
 
-    /// A command that opens a shell on a node, or runs `words` there. `name` may end in `-worker1` and so on.
-    pub async fn shell(&self, name: &str, words: &[String]) -> Result<std::process::Command> {
+    /// A shell on a node, or one that runs `words` there. `name` may end in `-worker1` and so on.
+    pub async fn shell(&self, name: &str, words: &[String]) -> Result<Shell> {
         let of_worker = name
             .rsplit_once("-worker")
             .filter(|(_, number)| number.parse::<usize>().is_ok())
@@ -133,8 +133,12 @@ impl Engine {
                     Route::Ssh { config: ssh.config(), name }
                 }
                 Some(Connection::ThisMachine { node }) => self.options.local_nodes.route(&node),
-                Some(Connection::PodExec { .. }) => {
-                    return Err(NodeError::Refused("this version of aloft cannot reach pods".into()));
+                Some(Connection::PodExec { context, namespace, pod, container }) => {
+                    let cloud = self.cloud_of(cluster).map_err(|error| NodeError::Refused(error.message))?;
+                    Route::Pod {
+                        provider: cloud.provider.clone(),
+                        pod: Pod { context, namespace, name: pod, container },
+                    }
                 }
                 None => return Err(NodeError::Unreachable("the cloud has given it no address".into())),
             });
@@ -179,6 +183,9 @@ impl Engine {
 
     /// The cluster's own key opens these nodes and nothing else, so they may hold it.
     fn introduction(&self, cluster: &Cluster, hosts: &[&Host]) -> NodeResult<Option<Request>> {
+        if hosts.iter().all(|host| matches!(host.connection, Some(Connection::PodExec { .. }))) {
+            return Ok(Some(Request::Listen { secret: self.ssh(cluster).secret("link_secret")? }));
+        }
         let peer = |(position, node): (usize, &&Host)| {
             let Some(Connection::Ssh { host, port, user }) = node.connection.clone() else { return None };
             // A remapped port exists only at the public address.

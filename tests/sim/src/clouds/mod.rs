@@ -5,6 +5,7 @@ pub mod aws;
 pub mod azure;
 pub mod fluidstack;
 pub mod gcp;
+pub mod kubernetes;
 pub mod lambda;
 pub mod runpod;
 
@@ -19,6 +20,7 @@ pub fn all() -> Vec<Simulated> {
         Simulated::of::<runpod::RunPod>("runpod", Machines::Loopback),
         Simulated::of::<gcp::Gcp>("gcp", Machines::Firewalled),
         Simulated::of::<azure::Azure>("azure", Machines::Firewalled),
+        Simulated::of::<kubernetes::Kubernetes>("kubernetes", Machines::None),
         // One line for each cloud.
     ]
 }

@@ -3,6 +3,7 @@
 mod disk;
 mod forward;
 mod guest;
+mod kubernetes;
 mod namespace;
 mod network;
 
@@ -20,6 +21,7 @@ pub(crate) use disk::generate_key;
 use forward::Forward;
 pub(crate) use forward::listen_async;
 pub use guest::{Access, Firewall, Guest, Init, Machines};
+pub use kubernetes::RealKubernetes;
 pub(crate) use namespace::Namespace;
 use network::{Link, Network};
 

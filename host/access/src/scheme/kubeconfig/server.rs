@@ -62,6 +62,8 @@ impl Server {
         if let Some(identity) = &login.identity {
             builder = builder.identity(identity.clone());
         }
+        // Only an HTTP/1 connection can become a WebSocket.
+        let builder = builder.http1_only();
         let client = builder.build().map_err(|cause| format!("its certificates are unusable: {}", describe(&cause)))?;
         Ok(Self { base, certified_name, client })
     }

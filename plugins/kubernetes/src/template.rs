@@ -1,0 +1,147 @@
+//! The pod that an order describes, whether aloft makes it or KubeRay does.
+
+use aloft_sdk::{Image, Marks, Order, Result, Site};
+use serde_json::{Map, Value, json};
+
+use crate::api::items;
+use crate::gpu::Placement;
+use crate::merge::merge;
+use crate::{bad_setting, secret};
+
+pub const CONTAINER: &str = "node";
+pub const MAX_NAME: usize = 63;
+/// The order's `provision_timeout`, for whoever lists the object later.
+pub const PATIENCE: &str = "aloft-provision-timeout";
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+/// A scalar as the user typed it, though YAML took it for a number or a boolean.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// For anything that is made for `site`. `custom` is the user's `custom_metadata`.
+pub fn metadata(site: &Site, name: &str, custom: &Value) -> Result<Value> {
+    let mut metadata = json!({});
+    lay_over(&mut metadata, custom, "custom_metadata")?;
+    stamp(&mut metadata, &site.marks.tags(), "custom_metadata")?;
+    metadata["name"] = name.into();
+    Ok(metadata)
+}
+
+/// The same for what the scheduler or an operator has to act on.
+pub fn workload_metadata(order: &Order, name: &str) -> Result<Value> {
+    let mut metadata = metadata(&order.site, name, &order.config_value("custom_metadata"))?;
+    for (key, value) in &order.labels {
+        metadata["labels"].as_object_mut().map(|labels| labels.entry(key).or_insert(value.as_str().into()));
+    }
+    match order.config_value("provision_timeout") {
+        Value::Null => {}
+        seconds if seconds.is_i64() => metadata["annotations"][PATIENCE] = seconds.to_string().into(),
+        _ => return Err(bad_setting("provision_timeout", "a whole number of seconds, or -1 for no limit")),
+    }
+    Ok(metadata)
+}
+
+pub fn image<'a>(order: &'a Order, default: &'a str) -> &'a str {
+    match &order.image {
+        Some(Image::Docker(name) | Image::Machine(name)) => name,
+        None => default,
+    }
+}
+
+/// `own` is laid over the common parts, and `pod_config` over that. `labels` join the marks, which nothing changes.
+/// The result has a `metadata` with no name, and a `spec` whose first container is the node.
+pub fn pod(order: &Order, placement: &Placement, own: &Value, labels: &[(&str, String)]) -> Result<Value> {
+    let requests = json!({
+        "cpu": format!("{}m", (order.vcpus * 1000.0).round().max(1.0)),
+        "memory": format!("{}Mi", (order.memory_gib * 1024.0).floor().max(1.0)),
+    });
+    let architecture = if order.architecture == "arm64" { "arm64" } else { "amd64" };
+    let mut pod = json!({"metadata": workload_metadata(order, "")?, "spec": {
+        "containers": [{
+            "name": CONTAINER,
+            "resources": {"requests": requests},
+            "volumeMounts": [{"name": "dshm", "mountPath": "/dev/shm"}],
+        }],
+        "volumes": [{"name": "dshm", "emptyDir": {"medium": "Memory"}}],
+        "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": architecture},
+        // Each Service of the namespace would otherwise put variables such as REDIS_PORT into the job.
+        "enableServiceLinks": false,
+    }});
+    let (spec, custom) = (&mut pod["spec"], order.config_value("pod_config"));
+    if let Some((resource, count)) = placement.limit {
+        spec["containers"][0]["resources"]["limits"] = json!({resource: count.to_string()});
+        spec["tolerations"] = json!([{"key": resource, "operator": "Exists", "effect": "NoSchedule"}]);
+    }
+    if order.registry_login.is_some() {
+        spec["imagePullSecrets"] = json!([{"name": secret::registry_name(&order.site)}]);
+    }
+    // A node gets a key only when the user says so.
+    if custom["spec"]["serviceAccountName"].is_null() {
+        spec["automountServiceAccountToken"] = false.into();
+    }
+    merge(&mut pod, own);
+    lay_over(&mut pod, &custom, "pod_config")?;
+    if !pod["metadata"].is_object() || !pod["spec"]["containers"][0].is_object() {
+        return Err(bad_setting("pod_config", "shaped like a pod, with maps for `metadata` and `spec`"));
+    }
+    let labels = labels.iter().map(|(key, value)| ((*key).to_owned(), value.clone()));
+    stamp(&mut pod["metadata"], &order.site.marks.tags().into_iter().chain(labels).collect::<Vec<_>>(), "pod_config")?;
+    require(&mut pod["spec"], &placement.requirements);
+    Ok(json!({"metadata": pod["metadata"], "spec": pod["spec"]}))
+}
+
+pub fn rank_label(rank: u32) -> (&'static str, String) {
+    (Marks::RANK_TAG, rank.to_string())
+}
+
+fn lay_over(target: &mut Value, custom: &Value, key: &str) -> Result<()> {
+    let is_stray =
+        |field: &String| key == "pod_config" && !["apiVersion", "kind", "metadata", "spec"].contains(&&**field);
+    match custom {
+        Value::Null => {}
+        Value::Object(fields) if fields.keys().any(is_stray) => {
+            return Err(bad_setting(key, "a map of `metadata` and `spec`"));
+        }
+        Value::Object(_) => merge(target, custom),
+        _ => return Err(bad_setting(key, "a map")),
+    }
+    Ok(())
+}
+
+/// Adds labels, and takes away the name: with another name or namespace, a retry or a `down` would miss the object.
+fn stamp(metadata: &mut Value, labels: &[(String, String)], key: &str) -> Result<()> {
+    let fields = metadata.as_object_mut().ok_or_else(|| bad_setting(key, "a map"))?;
+    fields.remove("name");
+    if fields.contains_key("namespace") || fields.contains_key("generateName") {
+        return Err(bad_setting(key, "without a namespace or a generated name: the context gives the namespace"));
+    }
+    for part in ["labels", "annotations"] {
+        match fields.get_mut(part) {
+            Some(Value::Object(map)) => map.values_mut().for_each(|value| *value = text(value).into()),
+            Some(_) => return Err(bad_setting(key, &format!("given its {part} as a map"))),
+            None => {}
+        }
+    }
+    labels.iter().for_each(|(name, value)| metadata["labels"][name] = value.as_str().into());
+    Ok(())
+}
+
+/// Terms are alternatives, so each of the user's own must hold one of `requirements` too.
+fn require(spec: &mut Value, requirements: &[Value]) {
+    if requirements.is_empty() {
+        return;
+    }
+    let mut own: Vec<Map<_, _>> = items(&spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"])
+        .filter_map(|term| term.as_object().cloned())
+        .collect();
+    own.resize(own.len().max(1), Map::new());
+    let with = |term: &Map<_, _>, requirement: &Value| {
+        let mut term = Value::Object(term.clone());
+        term["matchExpressions"] = items(&term["matchExpressions"]).chain([requirement]).cloned().collect();
+        term
+    };
+    let terms: Vec<Value> = own.iter().flat_map(|term| requirements.iter().map(|each| with(term, each))).collect();
+    merge(spec, &json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": null}}}}));
+    merge(spec, &json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}));
+}
