@@ -14,6 +14,7 @@ mod launch;
 mod node;
 mod planning;
 mod ray;
+mod ray_job;
 
 pub use aloft_node::job::{Job, JobId, JobStatus};
 pub use aloft_node::{PodShell, Shell};
@@ -29,3 +30,4 @@ pub use folders::Folders;
 pub use launch::{Launch, LaunchOptions};
 pub use node::jobs::{Cancel, LogOptions, Started};
 pub use planning::{Plan, Scope};
+pub use ray_job::RayManifest;

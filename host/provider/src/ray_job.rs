@@ -22,8 +22,9 @@ pub struct RayJob {
     /// Never stored.
     #[serde(skip)]
     pub secrets: BTreeMap<String, SecretString>,
-    /// The task's name, which is for the host alone.
+    /// These two are for the host alone: the task's name, and what makes a repeated launch harmless.
     pub name: Option<String>,
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ pub enum RayJobState {
 pub struct RayJobStatus {
     pub state: RayJobState,
     pub reason: Option<String>,
+    pub exit_code: Option<i32>,
     pub submitted_at: Millis,
     pub started_at: Option<Millis>,
     pub ended_at: Option<Millis>,

@@ -66,8 +66,24 @@ pub fn read_as_text(name: &str, bytes: &[u8]) -> Result<serde_json::Value> {
     Ok(parse(name, bytes, &mut Vec::new())?.first().map(convert).unwrap_or_default())
 }
 
+/// Reads the same as YAML 1.1, in which a bare `on` is a boolean and `1_000` a number.
 pub fn write_yaml(value: &serde_json::Value) -> String {
-    serde_yaml::to_string(value).expect("YAML can say whatever JSON can")
+    use serde_json::Value as Json;
+    // `serde_yaml` cannot be told to quote, but does so for control codes, which are then taken out again.
+    fn guard(text: &str) -> String {
+        let is_word = ["y", "n", "yes", "no", "on", "off"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        let is_number = text.contains(['_', ':']) && text.bytes().all(|b| b.is_ascii_digit() || b"_:.+-".contains(&b));
+        if is_word || is_number { format!("\x01\x02{text}") } else { text.to_owned() }
+    }
+    fn guarded(value: &Json) -> Json {
+        match value {
+            Json::String(text) => guard(text).into(),
+            Json::Array(items) => items.iter().map(guarded).collect(),
+            Json::Object(fields) => fields.iter().map(|(key, value)| (guard(key), guarded(value))).collect(),
+            other => other.clone(),
+        }
+    }
+    serde_yaml::to_string(&guarded(value)).expect("YAML can say whatever JSON can").replace(r#""\x01\x02"#, "\"")
 }
 
 fn check_brackets(source: &Arc<Source>, text: &str) -> Result<()> {

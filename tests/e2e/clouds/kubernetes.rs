@@ -3,7 +3,9 @@
 mod catalog;
 mod credentials;
 mod pods;
+mod ray_jobs;
 mod real;
+mod real_ray_jobs;
 
 use aloft_sim::clouds::kubernetes::Kubernetes;
 use aloft_sim::{Cloud, Sim};
@@ -24,7 +26,7 @@ fn user_with(kubeconfig: &str) -> User {
 }
 
 /// The bodies that were posted to a collection, such as `pods`.
-fn posted<C: Cloud>(sim: &Sim<C>, collection: &str) -> Vec<Value> {
+fn posted<C: Cloud + ?Sized>(sim: &Sim<C>, collection: &str) -> Vec<Value> {
     let requests = sim.log().into_iter().map(|exchange| exchange.request);
     requests
         .filter(|request| request.method == "POST" && request.path.ends_with(collection))

@@ -123,6 +123,16 @@ macro_rules! sweeps {
 sweeps!(aws azure fluidstack gcp kubernetes lambda runpod);
 
 #[tokio::test]
+async fn kubernetes_with_a_ray_job() {
+    let cloud = Simulated::of::<clouds::kubernetes::KubeRay>("kubernetes", aloft_sim::Machines::None);
+    assert!(
+        undisturbed(Rig::new(&cloud)).await.iter().any(|sent| sent.changed && sent.request.path.ends_with("/rayjobs"))
+    );
+    let failures = sweep(&cloud, |_| {}, |_| true).await;
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[tokio::test]
 async fn without_the_write_ahead_step_the_sweep_fails() {
     // The database drops each save that is made just before a request is sent.
     let drop_intents = |rig: &Rig| {

@@ -14,6 +14,7 @@ mod logs;
 mod plan;
 mod plugin;
 mod queue;
+mod ray;
 mod ssh;
 mod ssh_config;
 mod start;
@@ -87,6 +88,9 @@ pub enum Command {
     /// Install, write and test plugins, which add clouds
     #[command(after_help = "Example:\n  aloft plugin install acme.wasm")]
     Plugin(plugin::Args),
+    /// Work with Ray jobs
+    #[command(after_help = "Example:\n  aloft ray manifest task.yaml")]
+    Ray(ray::Args),
     /// The older name of `gpus list`
     #[command(hide = true, after_help = "Example:\n  aloft show-gpus H100:8")]
     ShowGpus(gpus::List),
@@ -115,6 +119,7 @@ impl Command {
             Self::Gpus(args) => args.run(context).await,
             Self::Catalog(args) => args.run(context).await,
             Self::Plugin(args) => args.run(context).await,
+            Self::Ray(args) => args.run(context).await,
             Self::ShowGpus(args) => args.run(context).await,
         }
     }

@@ -125,8 +125,11 @@ pub fn render(
     if planned.egress_cost > 0.0 {
         lines.push(format!("Moving its data to the first costs ${} more.", dollars(Some(planned.egress_cost))));
     }
-    let is_priced =
-        |cloud: &str| shown.iter().any(|candidate| candidate.cloud() == cloud && !candidate.manifest().only_when_named);
+    let is_priced = |cloud: &str| {
+        shown.iter().any(|candidate| {
+            candidate.cloud() == cloud && candidate.hourly_price().is_some() && !candidate.manifest().only_when_named
+        })
+    };
     let mut sources: Vec<(String, Vec<&str>)> = Vec::new();
     for (cloud, provenance) in plan.catalogs.iter().filter(|(cloud, _)| is_priced(cloud)) {
         let source = engine.describe_provenance(provenance);

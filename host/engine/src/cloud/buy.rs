@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use aloft_provider::{Batch, ErrorKind, ErrorScope, Machine, MachineState, Progress, ProviderError, text};
+use aloft_provider::{Batch, ErrorKind, ErrorScope, Machine, MachineState, Order, Progress, ProviderError, text};
 use aloft_state::{Attempt, Cluster, Holdings, Request, Step};
 use sha2::{Digest, Sha256};
 
@@ -228,7 +228,7 @@ impl Engine {
                     .unwrap_or_else(|| failure(&format!("the machine did not come up: it is {}", state_name(broken))))
                     .into());
             } else if holdings.machines.len() == order.num_nodes as usize
-                && holdings.machines.iter().all(Machine::is_reachable)
+                && holdings.machines.iter().all(|machine| machine.is_reachable() || runs_by_itself(machine, order))
             {
                 return Ok(());
             }
@@ -250,6 +250,11 @@ impl Engine {
             self.clock().sleep(poll.next_pause()).await;
         }
     }
+}
+
+/// A Ray job that is quick may have ended, and its nodes gone, before it is first seen to run.
+fn runs_by_itself(machine: &Machine, order: &Order) -> bool {
+    order.ray_job.is_some() && machine.state == MachineState::Running
 }
 
 fn batch(attempt: &Attempt, ranks: &[u32]) -> Batch {

@@ -12,6 +12,7 @@ use crate::cloud::teardown::Patience;
 use crate::engine::Cloud;
 use crate::error::Setback;
 use crate::node::Nodes;
+use crate::ray_job::{described, job_of};
 use crate::{Engine, Error, ErrorKind, Event, Launch, Result};
 
 /// Stock is only a hint, but asking for all that is sold out would take long where creates are rationed.
@@ -72,6 +73,9 @@ impl Engine {
         self.clear_machines(cluster).await?;
         if let Some(attempt) = &mut cluster.current {
             attempt.order.registry_login = launch.task.registry_login();
+            if let Some((job, again)) = attempt.order.ray_job.as_mut().zip(described(&launch.task, &launch.options)) {
+                job.secrets = again.secrets;
+            }
             cluster.ports = attempt.order.ports.clone();
             let (cloud, target) = (self.cloud(&attempt.holdings.cloud)?, Target::of_attempt(attempt));
             self.noted_step(cluster, format!("Going on with {}", describe(&target)));
@@ -164,7 +168,7 @@ impl Engine {
             labels: resources.labels.clone().into_iter().collect(),
             ssh_public_key,
             config: self.config(&task.config).get(cloud.name()).map_or("{}".into(), ToString::to_string),
-            ray_job: None,
+            ray_job: self.ray_job_at(candidate, task, &launch.options),
         };
         (cluster.status, cluster.ports) = (Status::Init, order.ports.clone());
         cluster.current = Some(Attempt {
@@ -187,7 +191,7 @@ impl Engine {
         contact: bool,
     ) -> std::result::Result<Option<Nodes>, Setback> {
         self.buy(cloud, cluster).await?;
-        if contact { self.await_nodes(cluster).await.map(Some) } else { Ok(None) }
+        if contact && job_of(cluster).is_none() { self.await_nodes(cluster).await.map(Some) } else { Ok(None) }
     }
 
     /// Undoes the current attempt. Fails if the launch must not go on.

@@ -101,7 +101,7 @@ impl Engine {
     /// Brings the cluster up, sends the files and queues the job.
     pub async fn launch(&self, mut launch: Launch) -> Result<Started> {
         let (_lock, mut cluster, nodes) = self.bring_up(&mut launch, true).await?;
-        let mut nodes = nodes.expect("contact was asked for");
+        let Some(mut nodes) = nodes else { return self.start_ray_job(&mut cluster, launch).await };
         let still_up = format!("{0} is up; `aloft down {0}` removes it", cluster.name);
         let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
         // First, so that the cluster ends itself even if nothing below succeeds.
@@ -164,6 +164,7 @@ impl Engine {
         }
         if cluster.current.is_some() {
             let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
+            self.check_ray_job(&cluster, launch).await?;
             self.missing_ports(&cluster, &resources.ports)?;
             self.check_ray(&cluster, &launch.task, &resources.ports)?;
             if must_refresh {
@@ -184,7 +185,7 @@ impl Engine {
             cluster.last_setup = None;
             self.power_on(cluster).await?;
         }
-        if !contact {
+        if !contact || crate::ray_job::job_of(cluster).is_some() {
             return Ok(None);
         }
         let cloud = self.cloud_of(cluster)?.name();

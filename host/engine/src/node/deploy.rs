@@ -17,6 +17,9 @@ impl Engine {
     /// Sends the workdir and queues `run`. The task's `setup` and mounts are not for this.
     pub async fn exec(&self, name: &str, task: &Task) -> Result<Started> {
         let cluster = self.up_cluster(name).await?;
+        if crate::ray_job::job_of(&cluster).is_some() {
+            return Err(crate::ray_job::only_one_job(name));
+        }
         let resources = fit::alternative(task, &cluster, self.cloud_of(&cluster)?.manifest(), false)?;
         if task.run.is_none() {
             return Err(Error::invalid("the task has nothing to run", "give a command, or add `run` to the file"));

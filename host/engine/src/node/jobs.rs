@@ -20,7 +20,8 @@ pub struct Started {
     /// None if the task has neither `setup` nor `run`.
     pub job_id: Option<JobId>,
     ends_with_job: bool,
-    head: Session,
+    /// None for a job that the cloud runs by itself.
+    head: Option<Session>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,13 +47,20 @@ impl Started {
             .autostop
             .as_ref()
             .is_some_and(|autostop| autostop.down && autostop.idle_minutes == 0 && autostop.hook.is_none());
-        Self { cluster: cluster.name.clone(), job_id, ends_with_job, head }
+        Self { cluster: cluster.name.clone(), job_id, ends_with_job, head: Some(head) }
+    }
+
+    pub(crate) fn without_node(cluster: &Cluster, job_id: JobId) -> Self {
+        Self { cluster: cluster.name.clone(), job_id: Some(job_id), ends_with_job: false, head: None }
     }
 }
 
 impl Engine {
     /// The newest first.
     pub async fn jobs(&self, name: &str) -> Result<Vec<Job>> {
+        if let Some(cluster) = self.ray_job_cluster(name)? {
+            return Ok(vec![self.ray_job(&cluster).await?]);
+        }
         self.reach(name, async |cluster| ask_for_jobs(&mut self.connect_head(cluster).await?, &Request::Jobs).await)
             .await
             .map(|(_, jobs)| jobs)
@@ -69,6 +77,9 @@ impl Engine {
 
     /// Returns the jobs that it ended, with all their processes.
     pub async fn cancel(&self, name: &str, which: &Cancel) -> Result<Vec<Job>> {
+        if let Some(cluster) = self.ray_job_cluster(name)? {
+            return self.cancel_ray_job(&cluster, which).await;
+        }
         let (_, mut head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
         let jobs = ask_for_jobs(&mut head, &Request::Jobs).await.map_err(|error| Error::of_node(name, error))?;
         let ids = match which {
@@ -90,6 +101,9 @@ impl Engine {
 
     /// Writes a job's log, and returns the job as it is afterwards.
     pub async fn logs(&self, name: &str, options: LogOptions, output: &mut dyn Write) -> Result<Job> {
+        if let Some(cluster) = self.ray_job_cluster(name)? {
+            return self.ray_job_logs(&cluster, options, output).await;
+        }
         let (_, mut head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
         self.stream_log(name, &mut head, options, output).await
     }
@@ -97,21 +111,19 @@ impl Engine {
     /// Writes the log of the job that was just started, until it ends.
     pub async fn follow(&self, started: &mut Started, output: &mut dyn Write) -> Result<Option<Job>> {
         let Some(job) = started.job_id else { return Ok(None) };
-        self.stream_log(
-            &started.cluster,
-            &mut started.head,
-            LogOptions { job: Some(job), tail: None, follow: true },
-            output,
-        )
-        .await
-        .map(Some)
+        let options = LogOptions { job: Some(job), tail: None, follow: true };
+        match &mut started.head {
+            Some(head) => self.stream_log(&started.cluster, head, options, output).await.map(Some),
+            None => self.logs(&started.cluster, options, output).await.map(Some),
+        }
     }
 
     /// Removes a cluster that is to go as soon as it is idle, and is. Its node would do so too, but this
     /// also takes the side resources, and confirms. Returns whether it did.
     pub async fn remove_if_done(&self, mut started: Started) -> Result<bool> {
         let is_idle = |jobs: Vec<Job>| jobs.iter().all(|job| job.status.is_final());
-        let is_done = started.ends_with_job && ask_for_jobs(&mut started.head, &Request::Jobs).await.is_ok_and(is_idle);
+        let Some(head) = &mut started.head else { return Ok(false) };
+        let is_done = started.ends_with_job && ask_for_jobs(head, &Request::Jobs).await.is_ok_and(is_idle);
         if is_done && self.find(&started.cluster)?.is_some() {
             self.down(&started.cluster).await?;
         }
@@ -119,7 +131,7 @@ impl Engine {
     }
 
     /// After a lost connection it goes on from the very byte that it had reached.
-    async fn stream_log(
+    pub(crate) async fn stream_log(
         &self,
         name: &str,
         head: &mut Session,
@@ -182,7 +194,7 @@ fn printable(job: Job) -> Job {
     Job { name, reason, user: text::printable(&job.user), ..job }
 }
 
-fn no_such_job(name: &str, id: Option<JobId>) -> Error {
+pub(crate) fn no_such_job(name: &str, id: Option<JobId>) -> Error {
     let message = id.map_or_else(|| format!("{name} has no jobs"), |id| format!("{name} has no job {id}"));
     Error::new(ErrorKind::NotFound, message, format!("`aloft queue {name}` lists them"))
 }

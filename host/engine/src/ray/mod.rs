@@ -72,6 +72,10 @@ impl Engine {
     pub(crate) fn put_on_ray(&self, cluster: &Cluster, task: &Task, nodes: usize, script: &mut Script) -> Result<()> {
         let Some(ray) = &task.ray else { return Ok(()) };
         let order = &self.attempt_of(cluster)?.order;
+        if order.ray_job.is_some() {
+            crate::ray_job::end_at_gate(task, script);
+            return Ok(());
+        }
         let gpus = order.accelerator.as_ref().map_or(0.0, |accelerator| accelerator.count);
         let (cpus, gpus) = ray.logical(order.vcpus, gpus);
         // Clusters on this machine share its ports.

@@ -202,6 +202,7 @@ impl From<ray_jobs::Job> for host::RayJobStatus {
         Self {
             state: job.state.into(),
             reason: optional(job.reason),
+            exit_code: job.exit_code,
             submitted_at: job.submitted_at,
             started_at: job.started_at,
             ended_at: job.ended_at,

@@ -37,6 +37,7 @@ pub fn status(api: &Api, name: &str) -> Result<Job> {
     Ok(Job {
         state,
         reason: has_failed.then(|| pod::explain("", &json!({"reason": status["reason"], "message": message}))),
+        exit_code: message.and_then(|message| message.rsplit_once("exit code ")?.1.parse().ok()),
         submitted_at: millis(&job["metadata"]["creationTimestamp"]).unwrap_or(0),
         started_at: millis(&status["rayJobInfo"]["startTime"])
             .or(millis(&status["startTime"]))

@@ -26,6 +26,7 @@ fn pods_and_ray_jobs_on_a_real_cluster() {
         two_pods_run_a_workdir_and_serve_a_port,
         an_impossible_gpu_request_fails_over,
         a_member_of_one_namespace_is_told_what_is_wrong,
+        super::real_ray_jobs::ray_jobs_are_accepted_followed_and_removed,
     ];
     let gpus = json!({"status": {"capacity": {"nvidia.com/gpu": "4"}}});
     rig.request("PATCH", "/api/v1/nodes/node1/status", &gpus.to_string());
@@ -160,10 +161,8 @@ fn an_impossible_gpu_request_fails_over(rig: &RealKubernetes) {
         "resources: {accelerators: L4}\nrun: echo ran\n\
          config: {kubernetes: {provision_timeout: 1, pod_config: {spec: {nodeSelector: {pool: none}}}}}\n",
     );
-    assert_eq!(
-        user.run("launch -y -c moved task.yaml").exits(0).says("didn't match Pod's node affinity").stdout,
-        "ran\n"
-    );
+    assert_eq!(user.run("launch -y -c moved task.yaml").exits(0).says("rig: no capacity").stdout, "ran\n");
+    assert!(user.ok("logs moved --provision").contains("didn't match Pod's node affinity"));
     assert_eq!((&user.json("status moved")[0]["cloud"], marked(rig, "pods").len()), (&json!("runpod"), 1));
 
     // A port that the launch did not foresee gets a Service of its own, here with a load balancer.

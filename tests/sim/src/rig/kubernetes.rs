@@ -74,6 +74,7 @@ impl RealKubernetes {
     }
 
     /// One request as the administrator. A body may be JSON or YAML, and that of a `PATCH` is a merge patch.
+    /// A reply that is not JSON comes as a string.
     pub fn request(&self, method: &str, path: &str, body: &str) -> Value {
         let kind = if method == "PATCH" { "merge-patch+json" } else { "yaml" };
         let mut curl = self.network.command("curl");
@@ -84,7 +85,8 @@ impl RealKubernetes {
         }
         let mut curl = curl.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("curl");
         curl.stdin.take().expect("a pipe").write_all(body.as_bytes()).expect("curl reads the body");
-        serde_json::from_slice(&curl.wait_with_output().expect("curl").stdout).unwrap_or_default()
+        let reply = curl.wait_with_output().expect("curl").stdout;
+        serde_json::from_slice(&reply).unwrap_or_else(|_| String::from_utf8_lossy(&reply).into())
     }
 }
 
