@@ -93,6 +93,9 @@ impl Provider for Kubernetes {
 
     fn prepare(&self, order: &Order, _: Option<&str>) -> Result<Preparation> {
         let api = self.at(Some(&order.site.region))?;
+        if order.ray_job.is_some() {
+            ray::require_closed_ports(order)?;
+        }
         let mut made = secret::ensure_all(api, order)?;
         if !order.ports.is_empty() {
             made.push(service::ensure(api, order)?);

@@ -1,6 +1,6 @@
 //! Secrets for a registry's login and for a Ray job's variables. The host fills in their values.
 
-use aloft_sdk::{Order, Result, SideResource, Site};
+use aloft_sdk::{Order, RegistryLogin, Result, SideResource, Site};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Kind};
@@ -14,11 +14,17 @@ pub fn variables_name(site: &Site) -> String {
     site.name("env", MAX_NAME)
 }
 
+pub fn server(login: &RegistryLogin) -> &str {
+    Some(login.server.trim_start_matches("https://").trim_end_matches('/'))
+        .filter(|server| !server.is_empty())
+        .unwrap_or("docker.io")
+}
+
 pub fn ensure_all(api: &Api, order: &Order) -> Result<Vec<SideResource>> {
     let mut wanted = Vec::new();
     if let Some(login) = &order.registry_login {
         let entry = json!({"username": login.username, "password": format!("{}nested", login.password)});
-        let data = json!({".dockerconfigjson": json!({"auths": {&login.server: entry}}).to_string()});
+        let data = json!({".dockerconfigjson": json!({"auths": {server(login): entry}}).to_string()});
         wanted.push((registry_name(&order.site), "kubernetes.io/dockerconfigjson", data));
     }
     if let Some(job) = order.ray_job.as_ref().filter(|job| !job.secrets.is_empty()) {

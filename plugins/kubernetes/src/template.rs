@@ -42,10 +42,14 @@ pub fn workload_metadata(order: &Order, name: &str) -> Result<Value> {
     Ok(metadata)
 }
 
-pub fn image<'a>(order: &'a Order, default: &'a str) -> &'a str {
-    match &order.image {
-        Some(Image::Docker(name) | Image::Machine(name)) => name,
-        None => default,
+/// As for SkyPilot, an image that names no registry is in the one of the task's login.
+pub fn image(order: &Order, default: &str) -> String {
+    let Some(Image::Docker(name) | Image::Machine(name)) = &order.image else { return default.to_owned() };
+    let names_server =
+        name.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']) || first == "localhost");
+    match order.registry_login.as_ref().filter(|_| !names_server) {
+        Some(login) => format!("{}/{name}", secret::server(login)),
+        None => name.clone(),
     }
 }
 

@@ -13,12 +13,14 @@ use crate::harness::User;
 
 const COMMANDS: [&str; 4] = ["launch -y -c a task.yaml", "stop -y a", "start -y a", "down -y a"];
 
-/// Signing in is a POST too, and so is every read of one API.
+/// Signing in is a POST too, as are asking about one's rights and every read of one API.
 fn may_change(request: &Request) -> bool {
     let reads = |(name, value): &(String, String)| {
         name == "Action" && (value.starts_with("Describe") || value.starts_with("Get"))
     };
-    request.method != "GET" && !request.path.ends_with("/token") && !request.form().iter().any(reads)
+    request.method != "GET"
+        && !["/token", "accessreviews"].iter().any(|end| request.path.ends_with(end))
+        && !request.form().iter().any(reads)
 }
 
 /// Brings the cluster to where `command` finds it, by the library, since these machines have no sshd.

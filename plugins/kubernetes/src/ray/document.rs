@@ -1,6 +1,6 @@
 //! The RayJob that an order becomes.
 
-use aloft_sdk::{Order, RayJob, Result, Site};
+use aloft_sdk::{Error, ErrorScope, Order, RayJob, Result, Site};
 use serde_json::{Map, Value, json};
 
 use crate::gpu::Placement;
@@ -13,6 +13,8 @@ pub const ROLE_LABEL: &str = "aloft-ray-role";
 pub const NODES: &str = "aloft-nodes";
 /// The operator's limit.
 const MAX_NAME: usize = 47;
+/// The GCS, the dashboard and the client server, which the head serves on all its addresses.
+const RAY_PORTS: [u16; 3] = [6379, 8265, 10_001];
 const SCRIPT: &str = "aloft-run";
 const SCRIPT_FOLDER: &str = "/etc/aloft";
 
@@ -20,7 +22,17 @@ pub fn name(site: &Site) -> String {
     site.name("", MAX_NAME)
 }
 
+pub fn require_closed_ports(order: &Order) -> Result<()> {
+    match RAY_PORTS.iter().find(|port| order.ports.iter().any(|range| range.ports().contains(port))) {
+        Some(port) => Err(Error::invalid(format!("Ray listens on port {port}, which must stay closed"))
+            .with_scope(ErrorScope::Region)
+            .with_hint("take it out of `ports`")),
+        None => Ok(()),
+    }
+}
+
 pub fn document(order: &Order, job: &RayJob, placement: &Placement) -> Result<Value> {
+    require_closed_ports(order)?;
     let (name, (entrypoint, script)) = (name(&order.site), entrypoint(job));
     let flavor = if order.accelerator.is_some() { "-gpu" } else { "" };
     let default_image = format!("docker.io/rayproject/ray:{}{flavor}", job.version);

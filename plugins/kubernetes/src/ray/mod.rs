@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::api::{self, Api, Kind, items, string};
 use crate::gpu::Placement;
 use crate::pod;
-pub use document::document;
 use document::{JOB_LABEL, NODES, ROLE_LABEL};
+pub use document::{document, require_closed_ports};
 pub use job::{cancel, read_log, status};
 
 const ID_PREFIX: &str = "rayjob/";

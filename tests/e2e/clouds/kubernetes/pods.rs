@@ -104,11 +104,13 @@ async fn a_bad_setting_is_refused_before_anything_is_made() {
 async fn a_registry_password_arrives_whole_and_is_never_asked_back() {
     let ((rig, _home), password) = (rig(), "{\"key\": \"a\\nb\"}\n");
     let login = RegistryLogin { server: "registry.test".into(), username: "me".into(), password: password.into() };
-    rig.create(&Order { registry_login: Some(login), ..order(json!({})) }, 0).await.unwrap();
+    let image = Some(Image::Docker("team/private:1".into()));
+    rig.create(&Order { registry_login: Some(login), image, ..order(json!({})) }, 0).await.unwrap();
     let (secret, pod) = (posted(&rig.sim, "secrets").remove(0), posted(&rig.sim, "pods").remove(0));
     let docker: Value = serde_json::from_str(secret["stringData"][".dockerconfigjson"].as_str().unwrap()).unwrap();
     assert_eq!(docker, json!({"auths": {"registry.test": {"username": "me", "password": password}}}));
     assert_eq!(pod["spec"]["imagePullSecrets"][0]["name"], secret["metadata"]["name"]);
+    assert_eq!(pod["spec"]["containers"][0]["image"], "registry.test/team/private:1");
     assert_eq!(pod["spec"]["automountServiceAccountToken"], false);
     assert_eq!(rig.plugin.side_resources(&query(Some(CONTEXT))).await.unwrap()[0].kind, "secret");
     let about_secrets = rig.sim.log().into_iter().filter(|exchange| exchange.request.path.ends_with("secrets"));

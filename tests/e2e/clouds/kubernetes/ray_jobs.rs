@@ -113,6 +113,7 @@ fn a_launch_applies_the_manifest_and_each_status_has_its_exit_code() {
 fn a_ray_job_that_cannot_start_is_removed() {
     let sim = Sim::<KubeRay>::bare();
     let user = user_of(&sim);
+    user.fails("launch -y --ports 8265 task.yaml", "cloud", &["8265, which must stay closed"]);
     sim.cloud().set_capacity(None, false);
     user.fails("launch -y --config kubernetes.provision_timeout=0 task.yaml", "unavailable", &["no capacity"]);
     let launch = user.spawn("launch -y --config kubernetes.provision_timeout=-1 task.yaml");
