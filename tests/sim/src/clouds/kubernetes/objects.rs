@@ -75,6 +75,7 @@ impl<const KUBERAY: bool> Kubernetes<KUBERAY> {
             Some(kind) => {
                 if object["spec"]["type"] == "LoadBalancer" {
                     object["metadata"]["finalizers"] = json!(["service.kubernetes.io/load-balancer-cleanup"]);
+                    object["status"] = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.80"}]}});
                 }
                 self.world.add(SideResource::new(kind, &name, account, object));
             }
