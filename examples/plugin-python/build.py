@@ -24,6 +24,9 @@ def main() -> None:
     if tool is None:
         sys.exit("componentize-py is not installed: run `pip install -r requirements.txt`")
     command = [tool, "--quiet", "-d", "wit", "-w", "provider", "componentize", "plugin", "-o", OUTPUT.name]
+    # componentize-py follows no link out of a folder, and the SDK may be one.
+    for folder in dict.fromkeys([(HERE / "aloft_sdk").resolve().parent, HERE.resolve()]):
+        command += ["--python-path", str(folder)]
     if subprocess.run(command, cwd=HERE, check=False).returncode != 0:
         sys.exit("the build failed")
     with OUTPUT.open("ab") as component:

@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::secrets::Secrets;
 
 const FORMAT: u32 = 1;
-/// These differ from run to run, or describe the bytes as they were.
-const DROPPED_HEADERS: [&str; 4] = ["connection", "content-length", "date", "transfer-encoding"];
+/// These describe the bytes as they were sent.
+const DROPPED_HEADERS: [&str; 3] = ["connection", "content-length", "transfer-encoding"];
 
 /// All that makes one run's requests differ from another's.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use aloft_provider::{PortChange, PortSet, feature};
 use super::features::Bought;
 use crate::life::Life;
 use crate::report::{Checked, Flaw, passed, require, skipped};
+use crate::wire::Kind;
 
 /// Numbers that are unlikely to be in a request by chance.
 pub const LAUNCH_PORT: u16 = 18473;
@@ -51,7 +52,8 @@ pub async fn check(bought: &Bought<'_>) -> Checked {
 
 async fn await_endpoint(life: &Life<'_>, port: u16) -> Checked<()> {
     let (driver, wanted) = (life.driver, PortSet::from_iter([port]));
-    let mut wait = driver.wait_to_settle();
+    // A real load balancer takes minutes.
+    let mut wait = if driver.wire.kind == Kind::Mock { driver.wait_to_settle() } else { driver.wait_to_boot() };
     loop {
         let head = life.machines().await?.into_iter().next().ok_or_else(|| Flaw("the machine is gone".into()))?;
         if !driver.retry("endpoints", async || driver.provider.endpoints(&head, &wanted).await).await?.is_empty() {
