@@ -125,6 +125,8 @@ impl Provider for Kubernetes {
     fn terminate(&self, machine: &MachineRef, _: Option<&str>) -> Result<Progress> {
         let api = self.at(Some(&machine.region))?;
         match ray::name_in(&machine.id) {
+            // A worker goes with its head.
+            Some(name) if !machine.id.ends_with(name) => Ok(Progress::Done),
             Some(name) => ray::delete(api, name),
             None => api.delete(Kind::Pod, &machine.id).map(|_| Progress::Done),
         }

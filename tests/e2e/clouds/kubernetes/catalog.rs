@@ -77,6 +77,8 @@ fn gpus_are_named_from_each_kind_of_label() {
             json!({name: 1})
         );
     }
+    let listed = user.ok("gpus list --infra k8s");
+    assert!(labels.iter().all(|(.., name)| listed.contains(name)), "{listed}");
     user.fails("plan --infra k8s --gpus L4", "infeasible", &["does not sell L4"]);
     assert_eq!(plan(&user, "--infra k8s").len(), 1, "one pod, whichever node it lands on");
 }

@@ -124,6 +124,24 @@ fn a_ray_job_that_cannot_start_is_removed() {
 }
 
 #[test]
+fn down_does_not_wait_for_ever_on_an_operator_that_has_died() {
+    let sim = Sim::<KubeRay>::bare();
+    let user = user_of(&sim);
+    user.ok("launch -y -d -c fit task.yaml");
+    sim.cloud().world_mut().delays.terminate_ms = 3_600_000;
+    let down = user.spawn("down -y fit");
+    let sent = |method: &str| sim.log().into_iter().find(|sent| sent.request.method == method);
+    eventually("it is deleted", || sent("DELETE"));
+    assert!(sent("PATCH").is_none());
+    sim.clock().advance_by(30_000);
+    let patch = eventually("the finalizer is removed", || sent("PATCH"));
+    assert_eq!(patch.request.json()["metadata"]["finalizers"], json!([]));
+    sim.clock().advance_by(3_600_000);
+    Run::of(down).exits(0);
+    assert_eq!(sim.ours(), []);
+}
+
+#[test]
 fn without_kuberay_a_ray_task_gets_ordinary_pods() {
     let (plain, switched_off, forbidden) = (sim().erase(), Sim::<KubeRay>::bare().erase(), Sim::<KubeRay>::bare());
     forbidden.cloud().forbidden = vec!["rayjobs"];

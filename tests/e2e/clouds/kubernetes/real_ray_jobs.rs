@@ -46,9 +46,21 @@ pub fn ray_jobs_are_accepted_followed_and_removed(rig: &RealKubernetes) {
     user.ok("down -y whole");
 
     task("setup: echo broken; exit 4\nrun: echo ran\n");
-    let launch = user.spawn("launch -y -c broken task.yaml");
-    let operator = Operator::take_up(rig);
-    assert_eq!(Run::of(launch).exits(100).says("FAILED_SETUP").says("code 4").stdout, "broken\n");
+    let mut launch = user.spawn("launch -y -c broken task.yaml");
+    // It is killed once the RayJob runs, and before there is a pod to send anything to.
+    let operator = Operator::find(rig);
+    operator.set_status(json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING"}));
+    eventually("it is up", || (user.statuses("") == ["broken UP"]).then_some(()));
+    launch.kill().and_then(|()| launch.wait()).unwrap();
+    Operator::take_up(rig);
+    eventually("the job says what it lacks", || {
+        user.statuses("-r");
+        user.json("queue broken")[0]["reason"].as_str()?.contains("run it again").then_some(())
+    });
+    assert_eq!(
+        user.run("launch -y -c broken task.yaml").exits(100).says("FAILED_SETUP").says("code 4").stdout,
+        "broken\n"
+    );
     assert!(operator.await_entrypoint().ends_with("ended with 1\n"), "the entrypoint gives up, which frees the nodes");
     user.ok("down -y broken");
 
@@ -89,11 +101,17 @@ struct Operator<'a> {
 }
 
 impl<'a> Operator<'a> {
-    /// Waits for a RayJob, and makes its pods from its templates.
-    fn take_up(rig: &'a RealKubernetes) -> Self {
+    /// Waits for a RayJob.
+    fn find(rig: &'a RealKubernetes) -> Self {
         let job = eventually("a RayJob appears", || rig.request("GET", RAY_JOBS, "")["items"].get(0).cloned());
+        Self { rig, path: format!("{RAY_JOBS}/{}", job["metadata"]["name"].as_str().unwrap()), job }
+    }
+
+    /// Also makes its pods from its templates.
+    fn take_up(rig: &'a RealKubernetes) -> Self {
+        let operator = Self::find(rig);
+        let job = &operator.job;
         let name = job["metadata"]["name"].as_str().unwrap();
-        let operator = Self { rig, path: format!("{RAY_JOBS}/{name}"), job: job.clone() };
         operator.set_status(json!({"jobDeploymentStatus": "Initializing"}));
         let (cluster, entrypoint) = (&job["spec"]["rayClusterSpec"], job["spec"]["entrypoint"].as_str().unwrap());
         let workers = cluster["workerGroupSpecs"].as_array().into_iter().flatten().map(|group| ("worker", group));
