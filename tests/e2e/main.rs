@@ -5,6 +5,7 @@ mod daily;
 mod harness;
 mod launch;
 mod leaks;
+mod managed;
 mod planning;
 mod plugins;
 mod ports;

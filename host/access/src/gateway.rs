@@ -111,6 +111,13 @@ impl Gateway {
         self.scheme.as_ref()?.fingerprint()
     }
 
+    pub async fn hand_over(&self, regions: &[String]) -> Result<aloft_provider::Handover, Failure> {
+        match &self.scheme {
+            Some(scheme) => scheme.hand_over(regions).await,
+            None => Ok(Default::default()),
+        }
+    }
+
     pub fn node_authority(&self, means: EndMeans) -> Option<NodeAuthority> {
         self.scheme.as_ref()?.node_authority(means)
     }

@@ -1,5 +1,6 @@
 //! A node that is a folder on the user's own machine.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -34,10 +35,12 @@ impl FolderNode {
 
     pub fn stop(&self) -> io::Result<()> {
         ignore_absence(fs::remove_file(self.running_marker()))?;
-        if processes::end_trees(
-            |process| process.has_variable(Self::VARIABLE, self.0.as_os_str().as_bytes()),
-            Duration::ZERO,
-        ) {
+        // A controller's own nodes are folders inside its folder.
+        let is_on_node = |entry: &Vec<u8>| {
+            let folder = entry.strip_prefix(Self::VARIABLE.as_bytes()).and_then(|rest| rest.strip_prefix(b"="));
+            folder.is_some_and(|folder| Path::new(OsStr::from_bytes(folder)).starts_with(&self.0))
+        };
+        if processes::end_trees(|process| process.environment().iter().any(is_on_node), Duration::ZERO) {
             Ok(())
         } else {
             Err(io::Error::other("some of its processes cannot be ended"))
@@ -46,10 +49,7 @@ impl FolderNode {
 
     pub fn remove(&self) -> io::Result<()> {
         self.stop()?;
-        ignore_absence(fs::remove_dir_all(&self.0)).or_else(|_| {
-            unlock_folders(&self.0)?;
-            ignore_absence(fs::remove_dir_all(&self.0))
-        })
+        remove_folder(&self.0)
     }
 
     fn running_marker(&self) -> PathBuf {
@@ -59,6 +59,13 @@ impl FolderNode {
 
 pub fn ignore_absence(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub fn remove_folder(folder: &Path) -> io::Result<()> {
+    ignore_absence(fs::remove_dir_all(folder)).or_else(|_| {
+        unlock_folders(folder)?;
+        ignore_absence(fs::remove_dir_all(folder))
+    })
 }
 
 /// Package caches leave folders read-only, and nothing can be deleted from those.

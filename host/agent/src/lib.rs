@@ -6,6 +6,9 @@ pub mod frame;
 pub mod job;
 pub mod processes;
 pub mod protocol;
+mod tail;
+
+pub use tail::start_of_last_lines;
 
 /// Single-quotes `text` for a POSIX shell.
 pub fn shell_quote(text: &str) -> String {

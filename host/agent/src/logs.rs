@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use aloft_agent::frame;
 use aloft_agent::job::JobId;
 use aloft_agent::protocol::{LogStart, Reply};
+use aloft_agent::start_of_last_lines;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::node::Node;
@@ -66,23 +66,4 @@ fn pause(duration: Duration) -> io::Result<()> {
         Ok(1..) => Err(io::ErrorKind::BrokenPipe.into()),
         _ => Ok(()),
     }
-}
-
-fn start_of_last_lines(log: &File, mut lines: u64) -> io::Result<u64> {
-    // The last byte ends the last line, whether or not it is a newline.
-    let mut end = log.metadata()?.len().saturating_sub(1);
-    let mut buffer = vec![0; CHUNK_BYTES];
-    while end > 0 {
-        let start = end.saturating_sub(CHUNK_BYTES as u64);
-        let chunk = &mut buffer[..(end - start) as usize];
-        log.read_exact_at(chunk, start)?;
-        for (at, _) in chunk.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n') {
-            lines = lines.saturating_sub(1);
-            if lines == 0 {
-                return Ok(start + at as u64 + 1);
-            }
-        }
-        end = start;
-    }
-    Ok(0)
 }

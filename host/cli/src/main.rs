@@ -1,6 +1,7 @@
 //! The `aloft` command. It only parses and renders: the engine does the work.
 
 mod commands;
+mod managed;
 mod output;
 mod pod_shell;
 mod selection;

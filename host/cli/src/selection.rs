@@ -1,6 +1,6 @@
 //! Choosing clusters by name or pattern, and doing one thing to each.
 
-use aloft::engine::{Cluster, Engine, Error, Result};
+use aloft::engine::{Cluster, Engine, Error, Event, Result};
 use futures::{StreamExt, stream};
 use globset::Glob;
 use serde_json::json;
@@ -14,7 +14,7 @@ pub struct Selection {
     /// Names, or patterns such as 'train-*'
     #[arg(value_name = "CLUSTER", conflicts_with = "all")]
     pub names: Vec<String>,
-    /// Every cluster
+    /// Every cluster but the controllers
     #[arg(short, long)]
     pub all: bool,
     /// Do not ask
@@ -24,26 +24,38 @@ pub struct Selection {
 
 /// A plain name that matches nothing is an error. With no names, all.
 pub fn matching(engine: &Engine, names: &[String]) -> Result<Vec<Cluster>> {
-    let (clusters, mut patterns) = (engine.clusters()?, Vec::new());
+    by_names(engine.clusters()?, |cluster| &cluster.name, names, |name| engine.no_such_cluster(name))
+}
+
+pub fn by_names<T>(
+    mut all: Vec<T>,
+    name_of: fn(&T) -> &String,
+    names: &[String],
+    absent: impl Fn(&str) -> Error,
+) -> Result<Vec<T>> {
+    let mut patterns = Vec::new();
     for name in names {
         let pattern = Glob::new(name)
             .map_err(|cause| Error::invalid(cause.to_string(), "a pattern may use * ? and [...]"))?
             .compile_matcher();
-        if !name.contains(['*', '?', '[', '{']) && clusters.iter().all(|cluster| cluster.name != *name) {
-            return Err(engine.no_such_cluster(name));
+        if !name.contains(['*', '?', '[', '{']) && all.iter().all(|one| name_of(one) != name) {
+            return Err(absent(name));
         }
         patterns.push(pattern);
     }
-    Ok(clusters
-        .into_iter()
-        .filter(|cluster| names.is_empty() || patterns.iter().any(|pattern| pattern.is_match(&cluster.name)))
-        .collect())
+    all.retain(|one| names.is_empty() || patterns.iter().any(|pattern| pattern.is_match(name_of(one))));
+    Ok(all)
 }
 
 impl Selection {
-    /// With neither names nor --all, the only cluster, if there is just one.
+    /// With neither names nor --all, the only cluster, if there is just one. A controller must be named in full.
     pub fn clusters(&self, engine: &Engine) -> Result<Vec<Cluster>> {
-        let clusters = matching(engine, &self.names)?;
+        let mut clusters = matching(engine, &self.names)?;
+        for Cluster { name, .. } in
+            clusters.extract_if(.., |cluster| cluster.control.is_some() && !self.names.contains(&cluster.name))
+        {
+            engine.emit(Event::Warning(format!("{name} is left as it is, with its work; name it to include it")));
+        }
         if self.names.is_empty() && !self.all && clusters.len() != 1 {
             bad_usage("name a cluster, or add --all");
         }

@@ -27,6 +27,8 @@ pub struct Setup {
     pub config_overrides: Vec<String>,
     pub clock: Arc<dyn Clock>,
     pub events: Events,
+    /// The `aloft` command, which controllers run. A program that embeds aloft must set this to use them.
+    pub program: PathBuf,
 }
 
 #[non_exhaustive]
@@ -37,6 +39,7 @@ pub struct Aloft {
     pub plugins: Vec<PluginInfo>,
     /// About the config and broken plugins. They matter to a plan or a launch.
     pub warnings: Vec<String>,
+    pub(crate) setup: Setup,
 }
 
 impl Default for Setup {
@@ -46,6 +49,7 @@ impl Default for Setup {
             config_overrides: Vec::new(),
             clock: Arc::new(SystemClock),
             events: Arc::new(drop),
+            program: std::env::current_exe().unwrap_or_else(|_| "aloft".into()),
         }
     }
 }
@@ -83,10 +87,10 @@ impl Setup {
             config,
             config_overrides,
             local_nodes,
-            clock: self.clock,
-            events: self.events,
+            clock: self.clock.clone(),
+            events: self.events.clone(),
         });
-        Ok(Aloft { engine, clouds, plugins, warnings })
+        Ok(Aloft { engine, clouds, plugins, warnings, setup: self })
     }
 
     /// The names that a task file may use. Unlike [`Setup::open`], this reads no config.

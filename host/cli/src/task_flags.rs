@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use aloft::engine::{Error, Result};
-use aloft::task::{Clouds, Overrides, Reader, Task, TaskFile, WaitFor, parse_env_file};
+use aloft::task::{Entrypoint, Overrides, Source, Task, TaskFile, WaitFor, parse_env_file};
 use aloft::{Aloft, read_limited};
 
 use crate::{Context, bad_usage};
@@ -119,31 +119,45 @@ fn wait_for(text: &str) -> std::result::Result<WaitFor, &'static str> {
 impl TaskFlags {
     /// Ready to plan: every required variable has a value.
     pub fn load(&self, context: &Context, aloft: &Aloft, words: &[String]) -> Result<TaskFile> {
-        let file = match words {
-            [word] if is_task_file(word) => self.read(&aloft.clouds, Path::new(word))?,
-            [word, extra, ..] if is_task_file(word) => {
-                bad_usage(format!("unexpected `{extra}` after the task file {word}"))
-            }
-            words => Reader { clouds: &aloft.clouds, overrides: &self.overrides()? }
-                .command(Some(words.join(" ")).filter(|line| !line.is_empty()).as_deref())?,
-        };
+        Self::read_source(context, aloft, &self.source(words)?)
+    }
+
+    pub fn read_source(context: &Context, aloft: &Aloft, source: &Source) -> Result<TaskFile> {
+        let file = source.read(&aloft.clouds)?;
         context.terminal.warn(aloft.warnings.iter().chain(&file.warnings));
         file.require_variables()?;
         Ok(file)
+    }
+
+    pub fn source(&self, words: &[String]) -> Result<Source> {
+        match words {
+            [word] if is_task_file(word) => self.file_source(Path::new(word)),
+            [word, extra, ..] if is_task_file(word) => {
+                bad_usage(format!("unexpected `{extra}` after the task file {word}"))
+            }
+            words => {
+                let command = Some(words.join(" ")).filter(|line| !line.is_empty());
+                Ok(Source { entrypoint: Entrypoint::Command(command), overrides: self.overrides()? })
+            }
+        }
     }
 
     pub fn load_one(&self, context: &Context, aloft: &Aloft, words: &[String]) -> Result<Task> {
         let several = |tasks: Vec<Task>| {
             Error::unsupported(
                 format!("the file holds {} tasks, and one cluster runs one", tasks.len()),
-                "put each in a file of its own; `aloft plan` takes them all",
+                "put each in a file of its own, or run them in turn with `aloft jobs launch`",
             )
         };
         <[Task; 1]>::try_from(self.load(context, aloft, words)?.tasks).map(|[task]| task).map_err(several)
     }
 
-    pub fn read(&self, clouds: &Clouds, path: &Path) -> Result<TaskFile> {
-        Ok(Reader { clouds, overrides: &self.overrides()? }.file(&path.display().to_string(), &read_limited(path)?)?)
+    pub fn file_source(&self, path: &Path) -> Result<Source> {
+        let overrides = self.overrides()?;
+        Ok(Source {
+            entrypoint: Entrypoint::File { name: path.display().to_string(), bytes: read_limited(path)? },
+            overrides,
+        })
     }
 
     fn overrides(&self) -> Result<Overrides> {

@@ -171,7 +171,7 @@ impl Engine {
     }
 
     fn import_folder(&self, cloud: &Cloud) -> PathBuf {
-        self.folders().data.join("catalogs").join(cloud.name())
+        self.folders().imported_catalog(cloud.name())
     }
 
     /// A new version of a plugin may read the same list differently.

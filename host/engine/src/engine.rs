@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use aloft_node::{ClusterSsh, LocalNodes};
-use aloft_provider::{Account, Clock, Manifest, Pacer, Provider, text};
+use aloft_provider::{Account, Clock, Handover, Manifest, Pacer, Provider, text};
 use aloft_state::{Cluster, ClusterLock, Store};
 use aloft_task::Config;
 
@@ -78,6 +78,11 @@ impl Engine {
         &self.options.folders
     }
 
+    /// Who launches.
+    pub fn user(&self) -> &str {
+        &self.options.user
+    }
+
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.clouds.iter().map(Cloud::manifest)
     }
@@ -85,6 +90,17 @@ impl Engine {
     /// The manifest of the cloud that the user calls `name`.
     pub fn manifest(&self, name: &str) -> Result<&Manifest> {
         self.cloud(name).map(Cloud::manifest)
+    }
+
+    /// Whether the config allows the cloud, and it has credentials.
+    pub fn is_enabled(&self, cloud: &str) -> bool {
+        self.enabled_clouds().any(|enabled| enabled.name() == cloud)
+    }
+
+    /// The cloud's credential, for a controller on another machine. Fails if it would expire there. Where each
+    /// region has its own, only those of `regions` are given.
+    pub async fn hand_over(&self, cloud: &str, regions: &[String]) -> Result<Handover> {
+        self.cloud(cloud)?.provider.hand_over(regions).await.map_err(|error| Error::of_cloud(cloud, error))
     }
 
     /// The mark of everything that this installation makes.
@@ -125,7 +141,7 @@ impl Engine {
     }
 
     /// The settings that hold for a task with this `config` of its own.
-    pub(crate) fn config(&self, of_task: &Config) -> Config {
+    pub fn config(&self, of_task: &Config) -> Config {
         self.options.config.clone().under(of_task).under(&self.options.config_overrides)
     }
 
@@ -169,7 +185,8 @@ impl Engine {
         &*self.options.clock
     }
 
-    pub(crate) fn emit(&self, event: Event) {
+    /// Tells whoever listens to this engine.
+    pub fn emit(&self, event: Event) {
         (self.options.events)(event);
     }
 

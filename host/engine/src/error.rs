@@ -5,11 +5,11 @@ use aloft_planner::{LeftOut, PlanError, PlanErrorKind};
 use aloft_provider::{self as provider, ProviderError};
 use aloft_state::{Attempt, StateError};
 use aloft_task::{Location, TaskError};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -130,17 +130,18 @@ impl Error {
         }
     }
 
-    pub(crate) fn is_worth_waiting_for(&self) -> bool {
+    /// Whether the same launch may succeed later.
+    pub fn is_worth_waiting_for(&self) -> bool {
         use provider::ErrorKind::{NoCapacity, Quota};
         self.details.tried.iter().any(|tried| matches!(tried.kind, NoCapacity | Quota) || tried.kind.passes())
     }
 
     /// Puts what was being done before the cause.
-    pub(crate) fn within(self, what: &str) -> Self {
+    pub fn within(self, what: &str) -> Self {
         Self { message: format!("{what}: {}", self.message), ..self }
     }
 
-    pub(crate) fn and_hint(self, more: &str) -> Self {
+    pub fn and_hint(self, more: &str) -> Self {
         Self { hint: format!("{}\n{more}", self.hint), ..self }
     }
 }

@@ -19,6 +19,10 @@ impl Folders {
         self.config.join("config.yaml")
     }
 
+    pub fn imported_catalog(&self, cloud: &str) -> PathBuf {
+        self.data.join("catalogs").join(cloud)
+    }
+
     pub fn local_nodes(&self) -> PathBuf {
         self.data.join("local")
     }

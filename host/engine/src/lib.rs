@@ -18,7 +18,7 @@ mod ray_job;
 
 pub use aloft_node::job::{Job, JobId, JobStatus};
 pub use aloft_node::{PodShell, Shell};
-pub use aloft_state::{Attempt, Cluster, Status};
+pub use aloft_state::{Attempt, Cluster, Control, Status};
 pub use check::CloudCheck;
 pub use cloud::gc::{Orphan, Orphans};
 pub use cloud::power::StartOptions;
@@ -28,6 +28,8 @@ pub use error::{Details, Error, ErrorKind, Result, Tried};
 pub use event::{Event, Events};
 pub use folders::Folders;
 pub use launch::{Launch, LaunchOptions};
+pub use node::health::Health;
 pub use node::jobs::{Cancel, LogOptions, Started};
+pub use node::stash::Stash;
 pub use planning::{Plan, Scope};
 pub use ray_job::RayManifest;

@@ -11,7 +11,9 @@ mod ssh;
 mod sync;
 mod this_machine;
 
-pub use aloft_agent::{job, protocol};
+pub use aloft_agent::folder_node::{FolderNode, remove_folder};
+pub use aloft_agent::{job, protocol, shell_quote, start_of_last_lines};
+pub use carrier::{Carrier, Reader, Writer};
 pub use error::NodeError;
 pub use git::checkout;
 pub use route::{PodShell, Route, Shell};

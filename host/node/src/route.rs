@@ -57,7 +57,7 @@ impl PodShell {
 
 impl Route {
     /// Starts a line of POSIX shell.
-    pub(crate) async fn start(&self, line: &str) -> Result<(Carrier, Writer, Reader)> {
+    pub async fn start(&self, line: &str) -> Result<(Carrier, Writer, Reader)> {
         let mut command = tokio::process::Command::from(match self {
             Self::Ssh { config, name } => {
                 let mut ssh = ssh(config, name, &["-T", "-e", "none", "-o", "BatchMode=yes"]);

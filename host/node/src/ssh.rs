@@ -121,6 +121,13 @@ impl ClusterSsh {
 
     /// Closes the shared connections and forgets the host keys, for machines that are new or restarted.
     pub async fn reset(&self) {
+        self.hang_up().await;
+        for name in ["known_hosts", Self::CONFIG] {
+            let _ = fs::remove_file(self.folder.join(name));
+        }
+    }
+
+    pub async fn hang_up(&self) {
         let sockets = self.socket_folder();
         for socket in fs::read_dir(&sockets).into_iter().flatten().flatten() {
             let mut ssh = Command::new("ssh");
@@ -131,9 +138,6 @@ impl ClusterSsh {
             let _ = ssh.stdin(Stdio::null()).output().await;
         }
         let _ = fs::remove_dir_all(sockets);
-        for name in ["known_hosts", Self::CONFIG] {
-            let _ = fs::remove_file(self.folder.join(name));
-        }
     }
 
     pub async fn remove(&self) {

@@ -18,6 +18,8 @@ pub const BEST_NETWORK: &str = "network-tier:best";
 pub const CONTROLLER: &str = "controller";
 /// The cloud can start Ray and submit a job by itself.
 pub const RAY_JOBS: &str = "ray-jobs";
+/// It hosts a controller only if the config names it for one.
+pub const CONTROLLER_WHEN_NAMED: &str = "controller-when-named";
 /// Only in `lacks`: every port is open there.
 pub const FIREWALL: &str = "firewall";
 /// Only in `lacks`: the manifest's `self_end` would leave part of such a machine billing.

@@ -61,6 +61,8 @@ pub trait Provider: Send + Sync {
     /// Whether credentials are in place. Makes no request.
     fn has_credentials(&self) -> bool;
 
+    async fn hand_over(&self, regions: &[String]) -> ProviderResult<crate::Handover>;
+
     async fn fetch_catalog(&self) -> ProviderResult<Listing>;
     async fn parse_catalog(&self, csv: &[u8], companions: &[(String, Vec<u8>)]) -> ProviderResult<Listing>;
 

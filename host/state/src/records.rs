@@ -55,9 +55,31 @@ pub struct Cluster {
     pub last_setup: Option<(String, u64)>,
     /// Ray has been started on its nodes, so Ray's ports must stay closed.
     pub runs_ray: bool,
+    /// Set if it is a controller, which buys machines of its own.
+    pub control: Option<Control>,
     /// Rises with each save.
     #[serde(skip)]
     pub revision: i64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Control {
+    /// The owner mark on all that the controller buys.
+    pub owner: String,
+    /// Those for which it has been given credentials, and on which something of its own may exist.
+    pub clouds: Vec<String>,
+    /// Those that its work has been able to use, of any cloud.
+    pub regions: BTreeSet<String>,
+    /// It has confirmed that it holds nothing, and has had no work since.
+    pub is_retired: bool,
+    /// When its own machine was known to be gone.
+    pub gone_at: Option<Millis>,
+}
+
+impl Control {
+    pub fn new(owner: String) -> Self {
+        Self { owner, clouds: Vec::new(), regions: BTreeSet::new(), is_retired: false, gone_at: None }
+    }
 }
 
 /// One try at one place. It is saved before the cloud hears of it.
@@ -149,6 +171,7 @@ impl Cluster {
             has_stale_autostop: false,
             last_setup: None,
             runs_ray: false,
+            control: None,
             revision: 0,
         }
     }
@@ -162,6 +185,11 @@ impl Cluster {
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.current.iter().chain(&self.owed)
+    }
+
+    /// Whether nothing is left for the record to answer for.
+    pub fn is_over(&self) -> bool {
+        self.attempts().next().is_none() && self.control.as_ref().is_none_or(|control| control.clouds.is_empty())
     }
 
     /// The attempt that says most about the cluster.

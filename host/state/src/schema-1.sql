@@ -22,3 +22,10 @@ CREATE TABLE usage (
     ended_at INTEGER
 ) STRICT;
 CREATE INDEX usage_by_cluster ON usage (cluster_id);
+
+CREATE TABLE documents (
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (kind, key)
+) STRICT;

@@ -67,6 +67,15 @@ impl Store {
         &self.owner
     }
 
+    /// For a controller, whose client has chosen and recorded its mark before it has bought anything.
+    pub fn take_owner(&mut self, owner: &str) -> Result<()> {
+        if self.owner != owner {
+            self.write(|transaction| transaction.execute("UPDATE installation SET owner = ?", [owner]))?;
+            owner.clone_into(&mut self.owner);
+        }
+        Ok(())
+    }
+
     /// Looks for damage that ordinary reads have not met.
     pub fn check(&self) -> Result<()> {
         match self
@@ -159,16 +168,16 @@ impl Store {
         })
     }
 
-    fn read<T>(&self, query: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, query: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
         query(&mut self.connection.lock().unwrap_or_else(PoisonError::into_inner))
             .map_err(|error| StateError::from_sql(&self.path, &error))
     }
 
-    fn write(&self, change: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<()>) -> Result<()> {
+    pub(crate) fn write<T>(&self, change: impl FnOnce(&Transaction<'_>) -> rusqlite::Result<T>) -> Result<T> {
         self.read(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            change(&transaction)?;
-            transaction.commit()
+            let result = change(&transaction)?;
+            transaction.commit().map(|()| result)
         })
     }
 }
@@ -178,11 +187,7 @@ fn unusable(path: &Path) -> impl Fn(std::io::Error) -> StateError {
 }
 
 fn cluster(row: &Row<'_>) -> rusqlite::Result<Cluster> {
-    let unreadable = |error: serde_json::Error| {
-        rusqlite::Error::FromSqlConversionFailure(0, rusqlite::types::Type::Text, error.into())
-    };
-    let record = serde_json::from_slice(row.get_ref(0)?.as_bytes()?).map_err(unreadable)?;
-    Ok(Cluster { revision: row.get(1)?, ..record })
+    Ok(Cluster { revision: row.get(1)?, ..crate::documents::parse(row)? })
 }
 
 /// Keeps one stretch of usage open for as long as the same machines bill. A request that was refused bills nothing.

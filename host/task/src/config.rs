@@ -43,6 +43,9 @@ const GENERAL: &[(&str, Layer, Shape)] = &[
     ("allowed_clouds", Layer::Project, List(&Text)),
     ("jobs.controller.resources", Layer::Project, Any),
     ("serve.controller.resources", Layer::Project, Any),
+    ("jobs.controller.binary", Layer::User, Text),
+    ("serve.controller.binary", Layer::User, Text),
+    ("serve.controller.spare_memory_mb", Layer::Project, Count),
     ("providers", Layer::User, MapOf(&PROVIDER)),
 ];
 

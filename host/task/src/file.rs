@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use secrecy::SecretString;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::node::{Node, Value};
 use crate::shape::Shape;
@@ -31,17 +31,20 @@ pub enum Execution {
 }
 
 /// What flags change in a file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Overrides {
     pub name: Option<String>,
     pub num_nodes: Option<String>,
     /// Keys of `resources`, with values as they would be written in a file, or `none`.
+    #[serde(deserialize_with = "crate::source::known_keys")]
     pub resources: Vec<(&'static str, String)>,
     pub workdir: Option<String>,
     pub git_url: Option<String>,
     pub git_ref: Option<String>,
     /// Later ones win.
     pub envs: Vec<(String, String)>,
+    #[serde(serialize_with = "crate::source::expose", deserialize_with = "crate::source::conceal")]
     pub secrets: Vec<(String, SecretString)>,
 }
 

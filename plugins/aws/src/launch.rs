@@ -78,7 +78,7 @@ pub fn prepare(order: &Order, state: Option<&str>) -> Result<Preparation> {
     Ok(Preparation::Done(vec![SideResource { extras: vec![(PLACEMENT.into(), placement.text())], ..made }]))
 }
 
-pub fn create(order: &Order, batch: &Batch) -> Result<Vec<String>> {
+pub fn create(order: &Order, batch: &Batch, instance_profile: Option<&str>) -> Result<Vec<String>> {
     let mut extras = batch.side_resources.iter().flat_map(|resource| &resource.extras);
     let placement = Placement::read(extras.find(|(name, _)| name == PLACEMENT).map(|(_, text)| text.as_str()))?;
     let config = Config::of(order)?;
@@ -98,6 +98,9 @@ pub fn create(order: &Order, batch: &Batch) -> Result<Vec<String>> {
         .tagging(1, "instance", &tags);
     for (group, at) in placement.own_group.iter().chain(&placement.users_group).zip(1..) {
         call = call.with(format!("NetworkInterface.1.SecurityGroupId.{at}"), group);
+    }
+    if let Some(name) = instance_profile {
+        call = call.with("IamInstanceProfile.Name", name);
     }
     if order.spot {
         call = call

@@ -22,11 +22,16 @@ aloft_sdk::plugin!(Aws, manifest = "../manifest.toml", prices = "../prices.toml"
 pub struct Aws {
     /// Where to ask about the whole account: the user's own default, which no policy is likely to close.
     home_region: String,
+    /// The instance profile that machines get.
+    node_identity: Option<String>,
 }
 
 impl Provider for Aws {
     fn new(context: Context) -> Self {
-        Self { home_region: context.setting("region").unwrap_or("us-east-1").to_owned() }
+        Self {
+            home_region: context.setting("region").unwrap_or("us-east-1").to_owned(),
+            node_identity: context.setting("node_identity").map(Into::into),
+        }
     }
 
     fn catalog(&self) -> Result<Listing> {
@@ -50,7 +55,7 @@ impl Provider for Aws {
     }
 
     fn create(&self, order: &Order, batch: &Batch, _: Option<&str>) -> Result<Creation> {
-        launch::create(order, batch).map(Creation::Done)
+        launch::create(order, batch, self.node_identity.as_deref()).map(Creation::Done)
     }
 
     fn machines(&self, query: &Query) -> Result<Vec<Machine>> {

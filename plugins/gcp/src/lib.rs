@@ -91,7 +91,7 @@ impl Provider for Gcp {
         let (project, node) = (self.project()?, Part::of_order(order, rank)?);
         let progress = operation::run(Goal::Buy, state, &node.parts(), |part| match part.kind.tpu_api() {
             Some(_) => tpu::create(&project, order, part),
-            None => vm::insert(&project, order, part, &batch.idempotency_token),
+            None => vm::insert(&project, order, part, &batch.idempotency_token, self.0.setting("node_identity")),
         })?;
         Ok(match progress {
             Progress::Done => Creation::Done(vec![node.name()]),

@@ -78,10 +78,21 @@ pub fn find(project: &Project<'_>, part: &Part) -> Result<Option<Machine>> {
     Ok(api::find::<Instance>(&url(project, part))?.map(|instance| instance.machine(part)))
 }
 
-pub fn insert(project: &Project<'_>, order: &Order, part: &Part, request_id: &str) -> Result<Outcome> {
+pub fn insert(
+    project: &Project<'_>,
+    order: &Order,
+    part: &Part,
+    request_id: &str,
+    service_account: Option<&str>,
+) -> Result<Outcome> {
     let zone = project.zone(&part.zone);
     let request = api::request("POST", &format!("{zone}/instances")).query("requestId", request_id);
-    operation::made(operation::begin_compute(request.json(&describe(project, order, part)?), &zone))
+    let mut instance = describe(project, order, part)?;
+    if let Some(email) = service_account.or((part.kind == Kind::TpuHost).then_some("default")) {
+        instance["serviceAccounts"] =
+            json!([{"email": email, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]);
+    }
+    operation::made(operation::begin_compute(request.json(&instance), &zone))
 }
 
 /// The GPU that has to be asked for by name, and its count.
@@ -141,8 +152,6 @@ fn describe(project: &Project<'_>, order: &Order, part: &Part) -> Result<Value> 
         // Frameworks find a TPU node by asking the TPU API for the name in this variable.
         let variable = format!("TPU_NAME={}\n", part.as_kind(Kind::TpuNode).name());
         cloud_config["write_files"] = json!([{"path": "/etc/environment", "append": true, "content": variable}]);
-        instance["serviceAccounts"] =
-            json!([{"email": "default", "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}]);
     }
     let mut metadata = part::login_metadata(order);
     if cloud_config != json!({}) {

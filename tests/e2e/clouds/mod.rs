@@ -6,7 +6,7 @@ mod direct;
 mod firewall;
 mod fluidstack;
 mod gcp;
-mod journeys;
+pub mod journeys;
 mod kubernetes;
 mod lambda;
 mod runpod;

@@ -6,9 +6,20 @@ mod user;
 
 use std::path::{Path, PathBuf};
 
-pub use user::{Run, User, interrupt, on_ssh};
+use aloft_sim::Request;
+pub use user::{Run, User, command_line, interrupt, on_ssh};
 
 /// Compiled plugins, shared by all tests.
 pub fn compile_cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")
+}
+
+/// Signing in is a POST too, as are asking about one's rights and every read of one API.
+pub fn may_change(request: &Request) -> bool {
+    let reads = |(name, value): &(String, String)| {
+        name == "Action" && (value.starts_with("Describe") || value.starts_with("Get"))
+    };
+    request.method != "GET"
+        && !["/token", "accessreviews"].iter().any(|end| request.path.ends_with(end))
+        && !request.form().iter().any(reads)
 }

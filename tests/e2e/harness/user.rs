@@ -156,7 +156,7 @@ impl User {
     }
 }
 
-fn command_line(process: &Process) -> String {
+pub fn command_line(process: &Process) -> String {
     String::from_utf8_lossy(&fs::read(format!("/proc/{}/cmdline", process.id)).unwrap_or_default()).replace('\0', " ")
 }
 

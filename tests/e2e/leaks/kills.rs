@@ -9,19 +9,9 @@ use aloft::task::{Overrides, Reader};
 use aloft_sim::clouds::{self, Simulated};
 use aloft_sim::{Clock, Fault, Machines, Request, Sim, Times, eventually};
 
-use crate::harness::User;
+use crate::harness::{User, may_change};
 
 const COMMANDS: [&str; 4] = ["launch -y -c a task.yaml", "stop -y a", "start -y a", "down -y a"];
-
-/// Signing in is a POST too, as are asking about one's rights and every read of one API.
-fn may_change(request: &Request) -> bool {
-    let reads = |(name, value): &(String, String)| {
-        name == "Action" && (value.starts_with("Describe") || value.starts_with("Get"))
-    };
-    request.method != "GET"
-        && !["/token", "accessreviews"].iter().any(|end| request.path.ends_with(end))
-        && !request.form().iter().any(reads)
-}
 
 /// Brings the cluster to where `command` finds it, by the library, since these machines have no sshd.
 /// Returns its number of nodes, or none if the cloud has no use for the command.

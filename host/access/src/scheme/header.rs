@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use aloft_provider::manifest::{EndMeans, KeySource, SelfEnd};
-use aloft_provider::{NodeAuthority, text};
+use aloft_provider::{Handover, NodeAuthority, text};
 use async_trait::async_trait;
 use http::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
@@ -68,6 +68,23 @@ impl Scheme for HeaderKey {
         let digest =
             Sha256::new().chain_update("aloft key fingerprint:").chain_update(self.key()?.expose_secret()).finalize();
         Some(format!("key:{}", hex::encode(&digest[..8])))
+    }
+
+    async fn hand_over(&self, _regions: &[String]) -> Result<Handover, Failure> {
+        let key = self.key().ok_or_else(|| Failure::NoCredential("no API key was found".into()))?.expose_secret();
+        let as_source = |source: &KeySource| match source {
+            KeySource::Variable { env } => {
+                Some(Handover { variables: vec![(env.clone(), key.into())], files: Vec::new() })
+            }
+            KeySource::File { file, key: path } => {
+                let nest = |inner, step: &str| serde_json::json!({step: inner});
+                let content =
+                    path.as_ref().map_or(key.into(), |path| path.rsplit('.').fold(key.into(), nest).to_string());
+                Some(Handover { variables: Vec::new(), files: vec![(file.strip_prefix("~/")?.to_owned(), content)] })
+            }
+        };
+        let found = self.sources.iter().find_map(as_source);
+        found.ok_or_else(|| Failure::NoCredential("its key is read from a file outside the home folder".into()))
     }
 
     fn node_authority(&self, means: EndMeans) -> Option<NodeAuthority> {

@@ -64,6 +64,11 @@ pub trait Scheme: Send + Sync {
         None
     }
 
+    /// Fails if the credential would not last on another machine.
+    async fn hand_over(&self, _regions: &[String]) -> Result<aloft_provider::Handover, Failure> {
+        Err(Failure::NoCredential("this kind of login works only on this machine".into()))
+    }
+
     /// None if this scheme cannot serve `means`.
     fn node_authority(&self, _means: EndMeans) -> Option<NodeAuthority> {
         None

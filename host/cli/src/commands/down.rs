@@ -1,4 +1,5 @@
-use aloft::engine::{Cancel, Engine, Result};
+use aloft::controller::Role;
+use aloft::engine::{Cancel, Engine, Result, Status};
 
 use crate::selection::Selection;
 use crate::{Code, Context};
@@ -33,8 +34,18 @@ impl Graceful {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
-        let engine = &context.open()?.engine;
+        let aloft = context.open()?;
+        let (engine, roles) = (&aloft.engine, [Role::Jobs, Role::Serve]);
+        let clusters = self.selection.clusters(engine)?;
+        for cluster in clusters.iter().filter(|cluster| cluster.control.is_some()) {
+            context.terminal.warn([&format!("removing {} ends all of its work, and erases its logs", cluster.name)]);
+        }
         let remove = async |name: &str| {
+            let is_up = clusters.iter().any(|cluster| cluster.name == name && cluster.status == Status::Up);
+            if let Some(role) = roles.into_iter().find(|role| role.cluster() == name && is_up) {
+                // Whatever it does not end itself is found by its mark below.
+                let _ = aloft.controller(role).retire().await;
+            }
             self.graceful.end_jobs(context, engine, name).await;
             match engine.down(name).await {
                 Err(error) if self.purge => {
@@ -47,6 +58,6 @@ impl Args {
                 outcome => outcome.map(|()| "removed".into()),
             }
         };
-        self.selection.each(context, engine, &self.selection.clusters(engine)?, "Remove", remove).await
+        self.selection.each(context, engine, &clusters, "Remove", remove).await
     }
 }

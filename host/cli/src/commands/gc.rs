@@ -30,6 +30,7 @@ impl Args {
                 terminal.ask(&format!("Remove the {} of owner {owner}?", text::count(count, "thing")), false).await;
         }
         if is_agreed && count > 0 {
+            terminal.show(aloft::engine::Event::Step("Removing".into()));
             engine.remove_orphans(&mut orphans, owner).await;
         }
         // What was found is reported even if some cloud could not be listed.

@@ -54,7 +54,7 @@ impl Args {
             for resources in file.tasks.iter_mut().flat_map(|task| &mut task.resources.alternatives) {
                 resources.autostop = self.options().autostop(resources);
             }
-            return plan::show(context, &aloft.engine, file, &self.clouds, self.limit).await;
+            return plan::show(context, &aloft.engine, file, &self.clouds, self.limit, None).await;
         }
         let (task, engine) = (self.task.load_one(context, &aloft, &self.entrypoint)?, &aloft.engine);
         let launch = engine.prepare_launch(task, self.options()).await?;

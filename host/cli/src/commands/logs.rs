@@ -6,10 +6,10 @@ use super::queue;
 use crate::output::LogSink;
 use crate::{Code, Context};
 
-const FAILED: Code = 100;
+pub const FAILED: Code = 100;
 pub const NOT_FINISHED: Code = 101;
-const NOT_FOUND: Code = 102;
-const CANCELLED: Code = 103;
+pub const NOT_FOUND: Code = 102;
+pub const CANCELLED: Code = 103;
 const LINES_BEFORE_FOLLOWING: u64 = 1000;
 
 #[derive(clap::Args)]
@@ -73,11 +73,7 @@ impl Args {
                 return Ok(code(job.status));
             }
             options.job = Some(job.id);
-            let folder = std::env::home_dir().unwrap_or_default().join("sky_logs").join(&self.cluster);
-            let path = folder.join(format!("job-{}-{}.log", job.id, job.submitted_at / 1000));
-            let mut file = fs::create_dir_all(&folder)
-                .and_then(|()| fs::File::create(&path))
-                .map_err(|cause| Error::file("write", &path, &cause))?;
+            let (path, mut file) = create_saved(&self.cluster, job.id, job.submitted_at)?;
             engine.logs(&self.cluster, options, &mut file).await?;
             context.report(&serde_json::json!({"path": path}), || path.display().to_string());
             return Ok(0);
@@ -89,6 +85,14 @@ impl Args {
         context.report(&queue::to_json(&self.cluster, &job), String::new);
         Ok(code(job.status))
     }
+}
+
+/// The file that `--sync-down` writes.
+pub fn create_saved(group: &str, job: JobId, submitted_at: i64) -> Result<(std::path::PathBuf, fs::File)> {
+    let folder = std::env::home_dir().unwrap_or_default().join("sky_logs").join(group);
+    let path = folder.join(format!("job-{job}-{}.log", submitted_at / 1000));
+    let file = fs::create_dir_all(&folder).and_then(|()| fs::File::create(&path));
+    file.map_err(|cause| Error::file("write", &path, &cause)).map(|file| (path, file))
 }
 
 pub fn code(status: JobStatus) -> Code {

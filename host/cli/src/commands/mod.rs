@@ -4,17 +4,20 @@ mod autostop;
 mod cancel;
 mod catalog;
 mod check;
+mod controller;
 mod cost_report;
 mod down;
 mod exec;
 mod gc;
 mod gpus;
+mod jobs;
 mod launch;
 mod logs;
-mod plan;
+pub mod plan;
 mod plugin;
 mod queue;
 mod ray;
+mod serve;
 mod ssh;
 mod ssh_config;
 mod start;
@@ -70,6 +73,14 @@ pub enum Command {
     /// Remove clusters, and all that was made for them
     #[command(after_help = "Example:\n  aloft down 'train-*'")]
     Down(down::Args),
+    /// Run jobs that a controller recovers from preemption
+    #[command(after_help = "Example:\n  aloft jobs launch --use-spot task.yaml")]
+    Jobs(jobs::Args),
+    /// Run replicas of a server behind one endpoint
+    #[command(after_help = "Example:\n  aloft serve up -n llama service.yaml")]
+    Serve(serve::Args),
+    #[command(hide = true, subcommand)]
+    Controller(controller::Args),
     /// Find what aloft made and has no record of
     #[command(after_help = "Example:\n  aloft gc -y")]
     Gc(gc::Args),
@@ -113,6 +124,9 @@ impl Command {
             Self::Start(args) => args.run(context).await,
             Self::Autostop(args) => args.run(context).await,
             Self::Down(args) => args.run(context).await,
+            Self::Jobs(args) => args.run(context).await,
+            Self::Serve(args) => args.run(context).await,
+            Self::Controller(args) => args.run().await,
             Self::Gc(args) => args.run(context).await,
             Self::CostReport(args) => args.run(context),
             Self::Check(args) => args.run(context).await,

@@ -32,6 +32,8 @@ struct Report<'a> {
     tasks: Vec<TaskReport<'a>>,
     catalogs: Vec<serde_json::Value>,
     warnings: Vec<&'a String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    controller: Option<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -46,17 +48,21 @@ struct TaskReport<'a> {
 impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let aloft = context.open()?;
-        show(context, &aloft.engine, self.task.load(context, &aloft, &self.entrypoint)?, &self.clouds, self.limit).await
+        show(context, &aloft.engine, self.task.load(context, &aloft, &self.entrypoint)?, &self.clouds, self.limit, None)
+            .await
     }
 }
 
+/// `controller` is its placement, as JSON and in words.
 pub async fn show(
     context: &Context,
     engine: &Engine,
     file: TaskFile,
     clouds: &[String],
     limit: Option<usize>,
+    controller: Option<(serde_json::Value, String)>,
 ) -> Result<Code> {
+    let (controller, of_controller) = controller.unzip();
     let plan = engine
         .plan(&file.tasks, file.execution, if clouds.is_empty() { Scope::EnabledOrAll } else { Scope::Only(clouds) })
         .await?;
@@ -71,14 +77,19 @@ pub async fn show(
     let catalogs =
         plan.catalogs.iter().map(|(cloud, provenance)| super::catalog::provenance_json(cloud, provenance)).collect();
     context.report(
-        &Report { tasks: tasks.collect(), catalogs, warnings: file.warnings.iter().chain(&plan.warnings).collect() },
+        &Report {
+            tasks: tasks.collect(),
+            catalogs,
+            warnings: file.warnings.iter().chain(&plan.warnings).collect(),
+            controller,
+        },
         || {
             let section = |(at, task): (usize, &aloft::task::Task)| {
                 let title = (file.tasks.len() > 1)
                     .then(|| format!("Task {}\n", task.name.clone().unwrap_or_else(|| (at + 1).to_string())));
                 title.unwrap_or_default() + &render(engine, &plan, at, task.nodes(), limit, true)
             };
-            file.tasks.iter().enumerate().map(section).collect::<Vec<_>>().join("\n\n")
+            file.tasks.iter().enumerate().map(section).chain(of_controller).collect::<Vec<_>>().join("\n\n")
         },
     );
     Ok(0)

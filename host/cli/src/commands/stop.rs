@@ -17,6 +17,12 @@ impl Args {
         let engine = &context.open()?.engine;
         let clusters = self.selection.clusters(engine)?;
         for cluster in &clusters {
+            if cluster.control.is_some() {
+                context.terminal.warn([&format!(
+                    "while {} is stopped, what it has bought goes on billing unwatched",
+                    cluster.name
+                )]);
+            }
             match engine.stop_erases(cluster) {
                 Ok(erased) => {
                     context.terminal.warn(&erased.map(|erased| format!("stopping {} erases {erased}", cluster.name)))

@@ -18,7 +18,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Code> {
-        let file = self.task.read(&Setup::clouds()?, &self.file)?;
+        let file = self.task.file_source(&self.file)?.read(&Setup::clouds()?)?;
         context.terminal.warn(&file.warnings);
         let (required, tasks): (_, Vec<_>) =
             (file.required_variables(), file.tasks.iter().map(aloft::task::Task::to_json).collect());

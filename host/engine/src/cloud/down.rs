@@ -39,7 +39,7 @@ impl Engine {
     pub async fn purge(&self, name: &str) -> Result<Vec<String>> {
         let (_lock, cluster) = self.lock_cluster(name).await?;
         self.forget(&cluster).await?;
-        Ok(cluster.attempts().map(describe_holdings).collect())
+        Ok(describe_debts(&cluster))
     }
 
     /// Makes the cluster's machines a debt.
@@ -65,6 +65,9 @@ impl Engine {
             }
             outcome = outcome.and(undone);
         }
+        if cluster.status == Status::Terminating && cluster.attempts().all(|attempt| attempt.billing_nodes() == 0) {
+            outcome = outcome.and(self.sweep_controlled(cluster, patience).await);
+        }
         outcome
     }
 
@@ -73,13 +76,12 @@ impl Engine {
         if cluster.current.is_some() {
             return self.save(cluster);
         }
-        if cluster.owed.is_empty() {
+        if cluster.is_over() {
             return self.forget(cluster).await;
         }
         self.ssh(cluster).reset().await;
         cluster.status = Status::Terminating;
-        cluster.note =
-            Some(format!("still owed: {}", cluster.owed.iter().map(describe_holdings).collect::<Vec<_>>().join("; ")));
+        cluster.note = Some(format!("still owed: {}", describe_debts(cluster).join("; ")));
         self.save(cluster)
     }
 
@@ -87,6 +89,13 @@ impl Engine {
         self.ssh(cluster).remove().await;
         Ok(self.store()?.remove(cluster, self.clock().now())?)
     }
+}
+
+fn describe_debts(cluster: &Cluster) -> Vec<String> {
+    let controlled = cluster.control.iter().filter(|control| !control.clouds.is_empty());
+    let controlled =
+        controlled.map(|control| format!("anything of owner {} on {}", control.owner, control.clouds.join(", ")));
+    cluster.attempts().map(describe_holdings).chain(controlled).collect()
 }
 
 fn describe_holdings(attempt: &Attempt) -> String {

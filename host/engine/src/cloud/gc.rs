@@ -55,9 +55,12 @@ impl Engine {
         let clusters = self.clusters()?;
         let recorded: HashSet<&Marks> =
             clusters.iter().flat_map(|cluster| cluster.attempts()).map(|attempt| &attempt.holdings.marks).collect();
+        let controllers: Vec<&String> =
+            clusters.iter().flat_map(|cluster| &cluster.control).map(|control| &control.owner).collect();
         let mut seen = HashSet::new();
         orphans.found.retain(|orphan| {
             !recorded.contains(&orphan.marks)
+                && !controllers.contains(&&orphan.owner)
                 && seen.insert((orphan.cloud.clone(), orphan.kind.clone(), orphan.id.clone()))
         });
         Ok(orphans)
@@ -69,7 +72,6 @@ impl Engine {
         for orphan in orphans.found.iter().filter(|orphan| orphan.owner == owner) {
             groups.extend((!groups.iter().any(|group| group.is_with(orphan))).then(|| orphan.clone()));
         }
-        self.step("Removing");
         let outcomes = join_all(groups.iter().map(|group| self.remove_group(group, &orphans.found))).await;
         for (group, outcome) in groups.iter().zip(outcomes) {
             orphans
@@ -79,6 +81,19 @@ impl Engine {
                 .for_each(|orphan| orphan.removed = outcome.is_ok());
             orphans.failures.extend(outcome.err());
         }
+    }
+
+    /// `Ok` means that the cloud has confirmed that nothing of `owner` is left.
+    pub(super) async fn remove_all_of(&self, cloud: &Cloud, owner: &str) -> Result<()> {
+        let mut orphans = Orphans::default();
+        for listed in self.everything_marked(cloud, owner).await {
+            match listed {
+                Ok(found) => orphans.found.extend(found),
+                Err(error) => orphans.failures.push(error),
+            }
+        }
+        self.remove_orphans(&mut orphans, owner).await;
+        orphans.failures.into_iter().next().map_or(Ok(()), Err)
     }
 
     async fn remove_group(&self, orphan: &Orphan, all: &[Orphan]) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Everything that is asked of a cloud about its machines.
 
 pub(crate) mod buy;
+mod controlled;
 mod down;
 pub(crate) mod gc;
 mod listing;

@@ -94,7 +94,7 @@ impl Engine {
             let _ = self.pay_debts(cluster, Patience::Brief).await;
         }
         self.save_or_remove(cluster).await?;
-        Ok(cluster.attempts().next().is_some())
+        Ok(!cluster.is_over())
     }
 
     async fn census(&self, cloud: &Cloud, region: Option<String>) -> Result<Census> {

@@ -3,7 +3,7 @@
 use aloft_planner::Candidate;
 use aloft_provider::manifest::Grant;
 use aloft_provider::{ErrorKind as Kind, ErrorScope, Marks, Order, ProviderError, Site};
-use aloft_state::{Attempt, Cluster, Holdings, Status, random_id};
+use aloft_state::{Attempt, Cluster, Control, Holdings, Status, random_id};
 use aloft_task::Resources;
 
 use super::failures::{Failure, Target, all_failed, describe};
@@ -39,6 +39,7 @@ impl Engine {
             Some(record) => Cluster {
                 current: record.current,
                 owed: record.owed,
+                control: record.control,
                 revision: record.revision,
                 ..Cluster::new(record.id, &launch.name, record.created_at)
             },
@@ -47,6 +48,7 @@ impl Engine {
                 Cluster::new(self.store()?.new_cluster_id()?, &launch.name, self.clock().now())
             }
         };
+        cluster.control = cluster.control.take().or(launch.options.controller_owner.clone().map(Control::new));
         let mut failures = Vec::new();
         let outcome = self.try_each(launch, &mut cluster, contact, &mut failures).await;
         if cluster.current.is_none() {

@@ -34,6 +34,10 @@ pub struct LaunchOptions {
     pub fast: bool,
     /// Letters, digits and hyphens. A cluster that already has a job with this token does not run it again.
     pub job_token: Option<String>,
+    /// If not empty, only these are planned for, whatever `allowed_clouds` says.
+    pub clouds: Vec<String>,
+    /// Makes the cluster a controller, which buys machines under this owner mark. Removing it removes them.
+    pub controller_owner: Option<String>,
 }
 
 /// A launch that has been checked and planned. Nothing is bought yet.
@@ -69,6 +73,13 @@ impl Launch {
     /// In the order that they will be tried.
     pub fn candidates(&self) -> &[Candidate] {
         self.plan.as_ref().map_or(&[], |plan| &plan.tasks[0].candidates)
+    }
+
+    /// Changes which candidates are tried, and in what order. With none left, the launch buys nothing and fails.
+    pub fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Candidate>)) {
+        if let Some(plan) = &mut self.plan {
+            change(&mut plan.tasks[0].candidates);
+        }
     }
 
     pub fn task(&self) -> &Task {
@@ -205,10 +216,17 @@ impl Engine {
         let is_open = |name: &str| self.enabled_clouds().any(|cloud| cloud.name() == name);
         let names_one =
             launch.task.resources.alternatives.iter().any(|resources| resources.cloud.as_deref().is_some_and(is_open));
-        if !names_one && self.enabled_clouds().all(|cloud| cloud.manifest().only_when_named) {
+        let only = &launch.options.clouds;
+        if only.is_empty() && !names_one && self.enabled_clouds().all(|cloud| cloud.manifest().only_when_named) {
             return Err(self.no_cloud_enabled(&launch.task));
         }
-        let mut plan = self.plan(std::slice::from_ref(&launch.task), Execution::Serial, Scope::Enabled).await?;
+        let mut plan = self
+            .plan(
+                std::slice::from_ref(&launch.task),
+                Execution::Serial,
+                if only.is_empty() { Scope::Enabled } else { Scope::Only(only) },
+            )
+            .await?;
         self.drop_unusable(launch, &mut plan)?;
         // If no cloud of the plan has answered, that is the one thing to report, and now.
         let candidates = &plan.tasks[0].candidates;

@@ -41,11 +41,11 @@ pub(super) fn check_task(task: &Task, config: &Config) -> Result<Vec<String>> {
         return Err(Error::unsupported(format!("aloft cannot honour {what} yet"), hint));
     }
     let hints = [
-        (task.service.is_some(), "`service` has no effect on a launch, which starts one cluster"),
+        (task.service.is_some(), "`service` has no effect on a launch, which starts one cluster; see `aloft serve up`"),
         (task.event_callback.is_some(), "`event_callback` has no effect on a launch"),
         (
             any(|resources| resources.job_recovery.is_some()),
-            "`job_recovery` has no effect on a launch: a preempted cluster is not replaced",
+            "`job_recovery` has no effect on a launch: a preempted cluster is not replaced; see `aloft jobs launch`",
         ),
         (
             any(|resources| resources.priority.is_some() || resources.priority_class.is_some()),

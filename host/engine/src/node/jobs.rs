@@ -31,6 +31,8 @@ pub struct LogOptions {
     pub job: Option<JobId>,
     /// Start this many lines from the end.
     pub tail: Option<u64>,
+    /// Without `tail`, start this many bytes in.
+    pub offset: u64,
     pub follow: bool,
 }
 
@@ -111,7 +113,7 @@ impl Engine {
     /// Writes the log of the job that was just started, until it ends.
     pub async fn follow(&self, started: &mut Started, output: &mut dyn Write) -> Result<Option<Job>> {
         let Some(job) = started.job_id else { return Ok(None) };
-        let options = LogOptions { job: Some(job), tail: None, follow: true };
+        let options = LogOptions { job: Some(job), tail: None, offset: 0, follow: true };
         match &mut started.head {
             Some(head) => self.stream_log(&started.cluster, head, options, output).await.map(Some),
             None => self.logs(&started.cluster, options, output).await.map(Some),
@@ -138,7 +140,8 @@ impl Engine {
         options: LogOptions,
         output: &mut dyn Write,
     ) -> Result<Job> {
-        let (mut job, mut start) = (options.job, options.tail.map_or(LogStart::Offset(0), LogStart::LastLines));
+        let (mut job, mut start) =
+            (options.job, options.tail.map_or(LogStart::Offset(options.offset), LogStart::LastLines));
         let mut reply = head.ask(&Request::Logs { job, start, follow: options.follow }).await;
         loop {
             match (reply, &mut start) {

@@ -3,8 +3,10 @@
 pub(crate) mod autostop;
 mod connect;
 mod deploy;
+pub(crate) mod health;
 pub(crate) mod jobs;
 pub(crate) mod stages;
+pub(crate) mod stash;
 pub(crate) mod uploads;
 
 pub(crate) use connect::Nodes;

@@ -20,15 +20,17 @@ const FRESH_FOR: Duration = Duration::from_secs(5);
 
 pub(crate) struct Uploads {
     /// The workdir first, if there is one.
-    items: Vec<Upload>,
+    pub items: Vec<Upload>,
     pub mounts: usize,
     taken: Instant,
     _checkout: Option<File>,
 }
 
-struct Upload {
+pub(crate) struct Upload {
     source: PathBuf,
-    target: String,
+    pub target: String,
+    /// Whether the rules of a git repository around it apply.
+    is_workdir: bool,
     snapshot: Arc<Snapshot>,
 }
 
@@ -75,7 +77,8 @@ impl Engine {
                 ));
             }
             uploads.items.push(Upload {
-                snapshot: self.snapshot(&source, WORKDIR).await?,
+                snapshot: self.snapshot(&source, true).await?,
+                is_workdir: true,
                 source,
                 target: WORKDIR.into(),
             });
@@ -83,14 +86,22 @@ impl Engine {
         for mount in task.file_mounts.iter().filter(|_| with_mounts) {
             let MountSource::Path(path) = &mount.source else { continue };
             let source = self.local_path(path, "mount source")?;
-            let snapshot = self.snapshot(&source, &mount.target).await?;
+            let snapshot = self.snapshot(&source, false).await?;
             let into_folder = source.file_name().filter(|_| !snapshot.is_folder() && mount.target.ends_with('/'));
             let target = mount.target.clone() + &into_folder.unwrap_or_default().to_string_lossy();
-            uploads.items.push(Upload { source, target, snapshot });
+            uploads.items.push(Upload { source, target, snapshot, is_workdir: false });
             uploads.mounts += 1;
         }
         uploads.taken = Instant::now();
         Ok(uploads)
+    }
+
+    pub(super) async fn gather_files(&self, files: Vec<(PathBuf, String)>) -> Result<Uploads> {
+        let mut items = Vec::new();
+        for (source, target) in files {
+            items.push(Upload { snapshot: self.snapshot(&source, false).await?, source, target, is_workdir: false });
+        }
+        Ok(Uploads { items, mounts: 0, taken: Instant::now(), _checkout: None })
     }
 
     pub(crate) async fn upload(
@@ -105,7 +116,7 @@ impl Engine {
         self.step("Sending files");
         if uploads.taken.elapsed() > FRESH_FOR {
             for upload in &mut uploads.items {
-                upload.snapshot = self.snapshot(&upload.source, &upload.target).await?;
+                upload.snapshot = self.snapshot(&upload.source, upload.is_workdir).await?;
             }
         }
         let (total, sent) = (AtomicU64::new(0), AtomicU64::new(0));
@@ -139,9 +150,8 @@ impl Engine {
         if path.exists() { Ok(path) } else { Err(missing()) }
     }
 
-    async fn snapshot(&self, source: &std::path::Path, target: &str) -> Result<Arc<Snapshot>> {
-        // A mount is often of data that the repository around it ignores.
-        let heeds_repository = target == WORKDIR;
+    /// A mount is often of data that the repository around it ignores.
+    async fn snapshot(&self, source: &std::path::Path, heeds_repository: bool) -> Result<Arc<Snapshot>> {
         // aloft's own folders hold every cluster's key, and the local nodes themselves.
         let (source, private) = (source.to_owned(), [self.folders().data.clone(), self.folders().cache.clone()]);
         blocking(move || Snapshot::take(&source, &private, heeds_repository)).await.map(Arc::new)

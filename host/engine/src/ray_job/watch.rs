@@ -150,7 +150,7 @@ impl Engine {
             return Ok(Some(Job { status: JobStatus::Pending, reason, token: String::new(), ..job.clone() }));
         }
         let mut both = Tee { output, copy: Vec::new() };
-        let options = LogOptions { job: Some(JOB_ID), tail: None, follow };
+        let options = LogOptions { job: Some(JOB_ID), tail: None, offset: 0, follow };
         let setup = self.stream_log(&cluster.name, &mut head, options, &mut both).await?;
         if setup.status.is_final() {
             self.keep(cluster, SETUP_LOG, &both.copy);

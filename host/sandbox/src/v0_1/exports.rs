@@ -70,6 +70,10 @@ impl Provider for Plugin {
         self.services.gateway.has_credential()
     }
 
+    async fn hand_over(&self, regions: &[String]) -> ProviderResult<aloft_provider::Handover> {
+        self.services.gateway.hand_over(regions).await.map_err(|failure| self.refusal(failure))
+    }
+
     async fn fetch_catalog(&self) -> ProviderResult<Listing> {
         self.checked(call!(self, catalog.call_fetch())?)
     }

@@ -3,7 +3,7 @@
 mod credentials;
 mod sender;
 
-use aloft_provider::{Manifest, Pairs, text};
+use aloft_provider::{Handover, Manifest, Pairs, text};
 use async_trait::async_trait;
 use http::HeaderValue;
 use reqsign_aws_v4::{Credential, RequestSigner};
@@ -82,6 +82,17 @@ impl Scheme for SigV4 {
         request.headers_mut().extend(signed.headers);
         let secrets = [Some(credential.secret_access_key), credential.session_token, signature];
         Ok(secrets.into_iter().flatten().map(SecretString::from).collect())
+    }
+
+    async fn hand_over(&self, _regions: &[String]) -> Result<Handover, Failure> {
+        let Credential { access_key_id, secret_access_key, session_token: None, expires_in: None } =
+            self.credential().await?
+        else {
+            return Err(Failure::NoCredential("the login is a session, such as SSO or a role, and will expire".into()));
+        };
+        let keys = [("AWS_ACCESS_KEY_ID", access_key_id), ("AWS_SECRET_ACCESS_KEY", secret_access_key)];
+        let variables = keys.into_iter().chain(self.sources.region().map(|region| ("AWS_REGION", region)));
+        Ok(Handover { variables: variables.map(|(name, value)| (name.to_owned(), value)).collect(), files: Vec::new() })
     }
 
     async fn settings(&self) -> Result<Pairs, Failure> {

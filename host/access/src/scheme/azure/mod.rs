@@ -6,7 +6,7 @@ mod token;
 use std::time::{Duration, SystemTime};
 
 use aloft_provider::manifest::EndMeans;
-use aloft_provider::{Manifest, NodeAuthority, Pairs};
+use aloft_provider::{Handover, Manifest, NodeAuthority, Pairs};
 use async_trait::async_trait;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
@@ -87,6 +87,19 @@ impl Scheme for AzureOauth {
         value.set_sensitive(true);
         request.headers_mut().insert(AUTHORIZATION, value);
         Ok(vec![secret])
+    }
+
+    async fn hand_over(&self, _regions: &[String]) -> Result<Handover, Failure> {
+        let environment = &self.surroundings.environment;
+        if environment.var("AZURE_CLIENT_SECRET").is_none() {
+            return Err(Failure::NoCredential(
+                "the login is not a service principal's secret, so it will expire".into(),
+            ));
+        }
+        let names = ["AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET", "AZURE_AUTHORITY_HOST"];
+        let principal = names.into_iter().filter_map(|name| Some((name.to_owned(), environment.var(name)?.to_owned())));
+        let subscription = self.settings().await?.into_iter().map(|(_, id)| ("AZURE_SUBSCRIPTION_ID".to_owned(), id));
+        Ok(Handover { variables: principal.chain(subscription).collect(), files: Vec::new() })
     }
 
     async fn settings(&self) -> Result<Pairs, Failure> {

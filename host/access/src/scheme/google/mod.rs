@@ -7,7 +7,7 @@ mod token;
 use std::time::{Duration, SystemTime};
 
 use aloft_provider::manifest::EndMeans;
-use aloft_provider::{Manifest, NodeAuthority, Pairs};
+use aloft_provider::{Handover, Manifest, NodeAuthority, Pairs};
 use async_trait::async_trait;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
@@ -80,6 +80,16 @@ impl Scheme for GoogleOauth {
             request.headers_mut().insert(QUOTA_PROJECT, header(&project)?);
         }
         Ok(vec![token.secret])
+    }
+
+    async fn hand_over(&self, _regions: &[String]) -> Result<Handover, Failure> {
+        let file = Login::find(&self.surroundings).map(|login| login.read()).transpose()?.unwrap_or_default();
+        if file["type"] != "service_account" {
+            return Err(Failure::NoCredential("the login is not a service account's key, so it can expire".into()));
+        }
+        let project = login::project(&self.surroundings).map(|project| ("GOOGLE_CLOUD_PROJECT".to_owned(), project));
+        let files = vec![(".config/gcloud/application_default_credentials.json".to_owned(), file.to_string())];
+        Ok(Handover { variables: project.into_iter().collect(), files })
     }
 
     async fn settings(&self) -> Result<Pairs, Failure> {

@@ -114,6 +114,31 @@ fn merge(files: &[Entry]) -> Vec<Context> {
     contexts
 }
 
+/// A kubeconfig of these contexts that needs no other file and no program.
+pub fn standalone<'a>(contexts: impl Iterator<Item = &'a Context>) -> Result<Value, String> {
+    let inlined = |entry: &Entry| {
+        let mut fields = entry.fields.as_object().cloned().unwrap_or_default();
+        for key in ["certificate-authority", "client-certificate", "client-key"] {
+            fields.remove(key);
+            fields.extend(entry.data(key)?.map(|bytes| (format!("{key}-data"), STANDARD.encode(bytes).into())));
+        }
+        Ok::<_, String>(fields)
+    };
+    let (mut named, mut clusters, mut users) = (Vec::new(), Vec::new(), Vec::new());
+    for Context { name, namespace, cluster, user } in contexts {
+        let user = user.as_ref()?;
+        if ["exec", "auth-provider", "tokenFile"].iter().any(|key| !user.fields[key].is_null()) {
+            return Err(format!(
+                "the login of the context `{name}` is renewed on this machine, and would expire elsewhere"
+            ));
+        }
+        named.push(json!({"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}));
+        clusters.push(json!({"name": name, "cluster": inlined(cluster.as_ref()?)?}));
+        users.push(json!({"name": name, "user": inlined(user)?}));
+    }
+    Ok(json!({"contexts": named, "clusters": clusters, "users": users}))
+}
+
 /// The service account of the pod that aloft itself runs in.
 fn of_this_pod(environment: &Environment) -> Option<Context> {
     let (host, port) = (environment.var("KUBERNETES_SERVICE_HOST")?, environment.var("KUBERNETES_SERVICE_PORT")?);

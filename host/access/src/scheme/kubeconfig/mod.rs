@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use aloft_provider::{Manifest, Pairs, text};
+use aloft_provider::{Handover, Manifest, Pairs, text};
 use async_trait::async_trait;
 use http::HeaderName;
 use http::header::AUTHORIZATION;
@@ -96,6 +96,12 @@ impl Scheme for Kubeconfig {
         let Session { login, server, .. } = slot.insert(session);
         request.headers_mut().extend(login.headers.clone());
         Ok(Some(Direction { client: server.address(request), secrets: login.secrets.clone() }))
+    }
+
+    async fn hand_over(&self, regions: &[String]) -> Result<Handover, Failure> {
+        let wanted = self.contexts()?.iter().filter(|context| regions.contains(&context.name));
+        let file = file::standalone(wanted).map_err(|why| Failure::NoCredential(text::printable(&why)))?;
+        Ok(Handover { variables: Vec::new(), files: vec![(".kube/config".into(), file.to_string())] })
     }
 
     fn note_refusal(&self) {

@@ -1,0 +1,182 @@
+//! What jobs and replicas both do with a cluster: launch it, watch its job, and remove it.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use aloft_engine::{Error, ErrorKind, Health, Job, JobId, JobStatus, LaunchOptions, LogOptions, Result};
+use aloft_planner::Candidate;
+use aloft_task::Task;
+use tokio::time::{sleep, timeout};
+
+use super::home::append_to;
+use super::watcher::{Watcher, note};
+
+/// How long a node may be silent while its cloud says that it runs.
+const SILENCE_PATIENCE: Duration = Duration::from_secs(180);
+const SHORTEST_POLL: Duration = Duration::from_secs(5);
+const POLL_FOR_EACH_JOB: Duration = Duration::from_millis(60);
+/// A machine that is taken back ends its processes before the cloud says so.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(30);
+const LAST_LOG_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Pauses that grow while something keeps failing.
+#[derive(Default)]
+pub(super) struct Backoff(Duration);
+
+impl Backoff {
+    pub async fn wait(&mut self) {
+        self.0 = (self.0 * 2).clamp(Duration::from_millis(500), Duration::from_secs(120));
+        sleep(self.0).await;
+    }
+}
+
+pub(super) struct Launched {
+    pub job: Option<JobId>,
+    /// The cloud and region.
+    pub place: (String, String),
+    pub is_spot: bool,
+}
+
+pub(super) enum NotLaunched {
+    /// There is no room, or the cloud is not answering.
+    Wait(String),
+    /// It lost a machine after it had come up.
+    Lost(String),
+    Failed(Error),
+}
+
+pub(super) enum Ended {
+    Succeeded,
+    /// The script failed, on a cluster that is whole.
+    Failed(Box<Job>),
+    Lost(String),
+    /// The job was cut short, on a cluster that is whole.
+    Interrupted(String),
+}
+
+/// A job on a cluster, and the file in which its log is kept from `log_start` on.
+pub(super) struct Run<'a> {
+    pub cluster: &'a str,
+    pub job: JobId,
+    pub log: &'a Path,
+    pub log_start: u64,
+}
+
+impl Watcher {
+    /// Goes on with whatever exists. `token` keeps the job from being queued twice.
+    pub async fn launch(
+        &self,
+        cluster: &str,
+        (task, clouds): (Task, &[String]),
+        token: String,
+        rearrange: impl FnOnce(&mut Vec<Candidate>),
+    ) -> Result<std::result::Result<Launched, NotLaunched>> {
+        let _turn = self.launches.acquire().await;
+        let (engine, mut options) = (&self.opened().engine, LaunchOptions::default());
+        (options.cluster, options.job_token, options.clouds) = (Some(cluster.into()), Some(token), clouds.to_vec());
+        // Boxed, so that a job that is only being watched does not carry room for it.
+        let launched = Box::pin(async {
+            let mut launch = engine.prepare_launch(task, options).await?;
+            launch.rearrange(rearrange);
+            engine.launch(launch).await.map(|started| started.job_id)
+        });
+        let launched = launched.await;
+        engine.hang_up(cluster).await?;
+        let attempt = engine.find(cluster)?.filter(|cluster| cluster.has_been_up).and_then(|cluster| cluster.current);
+        Ok(match (launched, attempt) {
+            (Ok(job), Some(attempt)) => Ok(Launched {
+                job,
+                place: (attempt.holdings.cloud, attempt.holdings.region),
+                is_spot: attempt.order.spot,
+            }),
+            (Ok(_), None) => Err(NotLaunched::Lost("its machines are gone".into())),
+            (Err(error), Some(_)) => Err(match Box::pin(engine.health(cluster)).await? {
+                Health::Broken(why) | Health::Silent(why) => NotLaunched::Lost(why),
+                Health::Whole if error.kind != ErrorKind::Cloud => NotLaunched::Failed(error),
+                _ => NotLaunched::Wait(error.message),
+            }),
+            (Err(error), None)
+                if error.is_worth_waiting_for()
+                    || (error.kind == ErrorKind::Cloud && error.details.tried.is_empty()) =>
+            {
+                Err(NotLaunched::Wait(error.message))
+            }
+            (Err(error), None) => Err(NotLaunched::Failed(error)),
+        })
+    }
+
+    /// Copies the log until the job ends. The cloud is asked only when something has gone wrong, so its outages go unnoticed.
+    pub async fn watch(&self, run: &Run<'_>) -> Result<Ended> {
+        let (mut silent_since, mut backoff, mut has_waited) = (None, Backoff::default(), false);
+        loop {
+            let live = self.live_logs.try_acquire().ok();
+            let turn = if live.is_none() { Some(self.polls.acquire().await) } else { None };
+            let seen = self.copy_log(run, live.is_some()).await;
+            self.opened().engine.hang_up(run.cluster).await?;
+            drop((live, turn));
+            let job = match seen {
+                Ok(job) if job.status == JobStatus::Succeeded => return Ok(Ended::Succeeded),
+                Ok(job) if !job.status.is_final() => {
+                    (silent_since, backoff) = Default::default();
+                    sleep(SHORTEST_POLL.max(POLL_FOR_EACH_JOB * self.jobs.get() as u32)).await;
+                    continue;
+                }
+                Err(error) if error.kind == ErrorKind::NotFound => {
+                    return Ok(Ended::Lost("its disk was erased".into()));
+                }
+                seen => seen.ok(),
+            };
+            let engine = &self.opened().engine;
+            let is_spot =
+                engine.find(run.cluster)?.and_then(|cluster| cluster.current).is_some_and(|attempt| attempt.order.spot);
+            match (Box::pin(engine.health(run.cluster)).await?, job) {
+                (Health::Broken(why), _) | (Health::Silent(why), Some(_)) => return Ok(Ended::Lost(why)),
+                (Health::Whole, Some(job)) if is_spot && matches!(job.exit_code, Some(129 | 143)) && !has_waited => {
+                    has_waited = true;
+                    sleep(SHUTDOWN_TIME).await;
+                }
+                (Health::Whole, Some(job)) if job.lost_node || job.status == JobStatus::FailedDriver => {
+                    return Ok(Ended::Interrupted(job.reason.unwrap_or_default()));
+                }
+                (Health::Whole, Some(job)) => return Ok(Ended::Failed(Box::new(job))),
+                (Health::Silent(why), None)
+                    if silent_since.get_or_insert_with(Instant::now).elapsed() > SILENCE_PATIENCE =>
+                {
+                    return Ok(Ended::Lost(format!("a node has stopped answering: {why}")));
+                }
+                (Health::Unknown(outage), _) => {
+                    silent_since = None;
+                    note(&format!("cannot tell how {} is doing, so it is left alone: {outage}", run.cluster));
+                }
+                _ => {}
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn copy_log(&self, run: &Run<'_>, follow: bool) -> Result<Job> {
+        let (mut log, mut options) = (append_to(run.log)?, LogOptions::default());
+        let length = log.metadata().map_err(|cause| Error::file("read", run.log, &cause))?.len();
+        (options.job, options.offset, options.follow) = (Some(run.job), length.saturating_sub(run.log_start), follow);
+        Box::pin(self.opened().engine.logs(run.cluster, options, &mut log)).await
+    }
+
+    /// For a job that is about to be ended from outside.
+    pub async fn copy_last_log(&self, run: &Run<'_>) {
+        let _turn = self.polls.acquire().await;
+        let _ = timeout(LAST_LOG_PATIENCE, self.copy_log(run, false)).await;
+    }
+
+    /// Returns only once the cloud has confirmed. `report` is told of each failure meanwhile.
+    pub async fn remove(&self, cluster: &str, report: impl Fn(String) -> Result<()>) -> Result<()> {
+        let mut backoff = Backoff::default();
+        loop {
+            let turn = self.launches.acquire().await;
+            let Err(error) = Box::pin(self.opened().engine.down(cluster)).await else { return Ok(()) };
+            drop(turn);
+            note(&error.message);
+            report(error.message)?;
+            backoff.wait().await;
+        }
+    }
+}

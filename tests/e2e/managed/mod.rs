@@ -1,0 +1,42 @@
+//! Managed jobs and services.
+
+mod balancer;
+mod jobs;
+mod placement;
+mod recovery;
+mod services;
+
+use std::path::Path;
+use std::time::Duration;
+
+use aloft_agent::processes::{self, Process};
+use aloft_sim::{Cloud, Sim, eventually};
+use serde_json::Value;
+
+use crate::harness::{User, command_line};
+
+/// Like `eventually`, for a look that runs a command, and so takes a core while it lasts.
+fn poll<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    eventually(what, || look().or_else(|| (std::thread::sleep(Duration::from_millis(250)), None).1))
+}
+
+fn await_job(user: &User, id: u64, status: &str) -> Value {
+    poll(status, || {
+        user.json("jobs queue").as_array()?.iter().find(|job| job["job_id"] == id && job["status"] == status).cloned()
+    })
+}
+
+/// The oldest first.
+fn machines<C: Cloud>(sim: &Sim<C>) -> Vec<String> {
+    sim.ours().into_iter().filter(|holding| holding.is_machine).map(|holding| holding.id).collect()
+}
+
+/// Kills the process that sees to the work of the controller whose files are below `folder`.
+fn kill_controller(folder: &Path) {
+    let is_it = |process: &Process| {
+        command_line(process).ends_with(" controller run ")
+            && std::fs::read_link(format!("/proc/{}/cwd", process.id)).is_ok_and(|path| path.starts_with(folder))
+    };
+    let id = eventually("the controller runs", || processes::living().into_iter().find(is_it)).id;
+    assert!(std::process::Command::new("kill").args(["-KILL", &id.to_string()]).status().unwrap().success());
+}
