@@ -11,3 +11,4 @@ mod plugins;
 mod ports;
 mod ray;
 mod sandbox;
+mod storage;

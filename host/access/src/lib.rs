@@ -9,6 +9,7 @@ mod origin;
 mod pod_exec;
 mod scheme;
 mod scrub;
+pub mod store;
 mod tap;
 
 pub use environment::Environment;

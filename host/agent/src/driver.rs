@@ -106,6 +106,7 @@ impl Phase<'_> {
         let mut links = Vec::new();
         for (rank, link) in opening.into_iter().enumerate() {
             match link.and_then(Link::ready) {
+                Ok(link) if stage.in_container => links.push(link.enter_container()?),
                 Ok(link) => links.push(link),
                 Err(error) => {
                     return Ok(Outcome::lost(format!("the node of rank {rank} cannot be reached: {error}")));
@@ -163,15 +164,16 @@ impl Phase<'_> {
         let Some((outcome, _)) = ended else { return Ok(Outcome::Succeeded) };
         std::thread::scope(|scope| {
             for seat in returned {
-                scope.spawn(|| self.end_leftovers(seat).inspect_err(report));
+                scope.spawn(|| self.end_leftovers(stage, seat).inspect_err(report));
             }
         });
         Ok(outcome)
     }
 
     /// A rank that has returned may have left a server behind for the others.
-    fn end_leftovers(&self, seat: &Seat) -> io::Result<Reply> {
-        let mut link = Link::open(self.node, &self.spec.nodes[seat.node as usize])?.ready()?;
+    fn end_leftovers(&self, stage: &Stage, seat: &Seat) -> io::Result<Reply> {
+        let link = Link::open(self.node, &self.spec.nodes[seat.node as usize])?.ready()?;
+        let mut link = if stage.in_container { link.enter_container()? } else { link };
         frame::write(&mut link.requests, &Request::EndScript { mark: queue::mark(self.node, self.job) })?;
         frame::read(&mut link.replies)
     }

@@ -3,17 +3,29 @@
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use aloft_agent::folder_node::FolderNode;
+use aloft_agent::folder_node::{FolderNode, MOUNTS};
 use aloft_agent::processes::Process;
 use aloft_agent::protocol::{Authority, Ending, HttpRequest, Key};
 
+const FLUSH_PATIENCE: &str = "2h";
+
 pub fn carry_out(how: &Ending) -> io::Result<()> {
+    flush_mounts();
     match (how, FolderNode::current()) {
         (Ending::Folder { remove: true }, Some(folder)) => folder.remove(),
         (Ending::Folder { remove: false }, Some(folder)) => folder.stop(),
         (Ending::PowerOff, None) => power_off(),
         (Ending::Requests { authority, requests }, _) => ask_cloud(authority, requests),
         _ => Err(io::Error::other("this kind of node cannot end that way")),
+    }
+}
+
+/// A store that cannot be reached must not keep the node billing for ever.
+fn flush_mounts() {
+    let tool = std::env::home_dir().unwrap_or_default().join(MOUNTS).join("tool");
+    if tool.exists() {
+        let _ = finish(Command::new("timeout").args([FLUSH_PATIENCE, "bash"]).arg(tool).arg("flush"), b"")
+            .inspect_err(crate::node::report);
     }
 }
 

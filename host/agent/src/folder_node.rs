@@ -4,10 +4,14 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
 
 use crate::processes;
+
+/// Below the home folder: a folder for each mounted bucket, whose file `place` says where it is.
+pub const MOUNTS: &str = ".aloft/mounts";
 
 pub struct FolderNode(pub PathBuf);
 
@@ -41,6 +45,7 @@ impl FolderNode {
             folder.is_some_and(|folder| Path::new(OsStr::from_bytes(folder)).starts_with(&self.0))
         };
         if processes::end_trees(|process| process.environment().iter().any(is_on_node), Duration::ZERO) {
+            self.unmount_buckets();
             Ok(())
         } else {
             Err(io::Error::other("some of its processes cannot be ended"))
@@ -50,6 +55,15 @@ impl FolderNode {
     pub fn remove(&self) -> io::Result<()> {
         self.stop()?;
         remove_folder(&self.0)
+    }
+
+    /// With its process gone a mount answers nothing, so removing the node can never reach into a bucket.
+    fn unmount_buckets(&self) {
+        for mount in fs::read_dir(self.home().join(MOUNTS)).into_iter().flatten().flatten() {
+            let Ok(place) = fs::read(mount.path().join("place")) else { continue };
+            let unmount = |program| Command::new(program).args(["-uz", "--"]).arg(OsStr::from_bytes(&place)).output();
+            let _ = unmount("fusermount3").or_else(|_| unmount("fusermount"));
+        }
     }
 
     fn running_marker(&self) -> PathBuf {

@@ -37,6 +37,12 @@ impl Link {
         Ok(Self { requests, replies: BufReader::new(replies), carrier: Carrier { child, is_remote } })
     }
 
+    /// For a link that is ready.
+    pub fn enter_container(mut self) -> io::Result<Self> {
+        frame::write(&mut self.requests, &aloft_agent::protocol::Request::EnterContainer)?;
+        self.ready()
+    }
+
     pub fn ready(mut self) -> io::Result<Self> {
         if frame::await_greeting(&mut self.replies).is_ok() {
             return Ok(self);

@@ -2,6 +2,7 @@
 //! one phase of one job through, and `keep` lives only while a job or an autostop needs watching.
 
 mod autostop;
+mod container;
 mod direct;
 mod driver;
 mod ending;
@@ -41,6 +42,7 @@ fn run(arguments: &[&str]) -> io::Result<()> {
             autostop::set(&node, None).and_then(|()| session::serve(&node))
         }
         ["drive", node, job] => driver::drive(&Node::open_detached(node)?, job.parse().map_err(io::Error::other)?),
+        ["idle"] => container::idle(),
         ["keep", node] => keeper::keep(&Node::open_detached(node)?),
         ["listen", node] => direct::listen(&Node::open_detached(node)?),
         ["dial", address, port, secret_file] => direct::dial(address, port, secret_file),

@@ -9,7 +9,7 @@ PS1='$ '
 . "${BASH_SOURCE%/*}/bashrc" >/dev/null 2>&1
 set +eu
 unset PS1
-export PYTHONUNBUFFERED=1 PATH=$PATH:$HOME/.local/bin:$_aloft_tools/uv
+export PYTHONUNBUFFERED=1 PATH=$PATH:$HOME/.local/bin:$_aloft_tools/uv:$_aloft_tools/rclone
 # Once now for the installers, and once more below to win over what they activate.
 eval "$_aloft_exports"
 
@@ -23,6 +23,12 @@ _aloft_install_conda() {
   local published=https://github.com/conda-forge/miniforge/releases/latest/download/Miniforge3-Linux-$HOSTTYPE.sh
   _aloft_fetch "${ALOFT_CONDA_INSTALLER:-$published}" "$1.sh" && bash "$1.sh" -b -p "$1"
 }
+_aloft_install_rclone() {
+  local kind=${HOSTTYPE/x86_64/amd64}
+  _aloft_fetch "${ALOFT_RCLONE_ARCHIVE:-https://downloads.rclone.org/rclone-current-linux-${kind/aarch64/arm64}.zip}" "$1.sh" &&
+    { unzip -q "$1.sh" -d "$1" || python3 -m zipfile -e "$1.sh" "$1"; } && install "$1"/*/rclone "$1/rclone"
+}
+
 _aloft_install_python() {
   python3 -m venv --system-site-packages "$1" && return
   rm -rf "$1"
@@ -67,6 +73,7 @@ sys.exit(sys.prefix != sys.base_prefix or not os.path.exists(s.get_path("stdlib"
 }
 
 [[ $_aloft_mentions == *" uv "* ]] && ! _aloft_has uv && _aloft_provide uv
+[[ $_aloft_mentions == *" rclone "* ]] && ! _aloft_has rclone && _aloft_provide rclone
 if ! _aloft_enter_conda; then
   if [[ $_aloft_mentions == *" conda "* ]]; then
     _aloft_has conda || { _aloft_provide conda; _aloft_enter_conda; }

@@ -22,6 +22,8 @@ pub enum Request {
     Listen {
         secret: String,
     },
+    /// Answered with the greeting of the agent inside the node's container, which takes over the session.
+    EnterContainer,
     /// Begins a sync. Then come any number of `Entries`, and `Compare`, which is answered with `Needed`.
     /// Each needed file follows as `Data` and `EndOfFile`, and the last is answered with `Done`.
     Sync {

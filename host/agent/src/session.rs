@@ -22,7 +22,7 @@ pub fn serve(node: &Node) -> io::Result<()> {
     writeln!(replies, "\n{}", frame::GREETING)?;
     let mut visit = None;
     while let Ok(request) = frame::read(&mut requests) {
-        if !matches!(request, Request::Run(_) | Request::End(_)) {
+        if !matches!(request, Request::Run(_) | Request::End(_) | Request::EnterContainer) {
             visit = Some(visit.map_or_else(|| autostop::Visit::begin(node), Ok)?);
         }
         let done = |()| Reply::Done;
@@ -32,6 +32,7 @@ pub fn serve(node: &Node) -> io::Result<()> {
                 introduce(node, &private_key, &known_hosts, &nodes).map(done)
             }
             Request::Listen { secret } => direct::ensure(node, &secret).map(done),
+            Request::EnterContainer => return crate::container::enter(node),
             Request::Sync { target } => {
                 let next =
                     || visit.iter_mut().try_for_each(autostop::Visit::go_on).and_then(|()| frame::read(&mut requests));

@@ -20,6 +20,9 @@ pub struct Placing {
     /// Run the controller on this machine, in the background
     #[arg(long, value_name = "WHERE", value_parser = ["local"])]
     controller: Option<String>,
+    /// Let the controller and the nodes hold your credential for a bucket
+    #[arg(long)]
+    send_key: bool,
     /// Only show the plan, and where the controller would go
     #[arg(long)]
     pub dryrun: bool,
@@ -57,7 +60,8 @@ impl Placing {
         source: Source,
         question: &str,
     ) -> Result<Proposal> {
-        let (proposal, terminal) = (client.propose(source, self.controller.is_some()).await?, &context.terminal);
+        let (proposal, terminal) =
+            (client.propose(source, self.controller.is_some(), self.send_key).await?, &context.terminal);
         for (launch, planned) in proposal.launches.iter().filter_map(|launch| Some((launch, launch.plan.as_ref()?))) {
             terminal.say(&plan::render(&aloft.engine, planned, 0, launch.task().nodes(), None, context.verbose));
         }

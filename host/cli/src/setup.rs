@@ -87,6 +87,7 @@ impl Setup {
             config,
             config_overrides,
             local_nodes,
+            stores: aloft_access::store::Stores::new(environment.clone(), effective.stores()),
             clock: self.clock.clone(),
             events: self.events.clone(),
         });

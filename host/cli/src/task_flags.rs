@@ -100,7 +100,7 @@ pub struct AutostopFlags {
     /// What counts as activity: jobs_and_ssh (the default), jobs or none
     #[arg(long, value_parser = wait_for, value_name = "WHAT")]
     pub wait_for: Option<WaitFor>,
-    /// Let a node hold your API key, where it has no other way to end itself
+    /// Let a node hold a key of yours, where it needs one to end itself or to reach a bucket
     #[arg(long)]
     pub send_key: bool,
 }

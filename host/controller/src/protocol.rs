@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use aloft_engine::{ErrorKind, Result, Stash};
+use aloft_engine::{BucketMount, ErrorKind, Result, Stash};
 use aloft_provider::{Handover, PortSet};
 use aloft_task::{Clouds, Source, Task};
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,7 @@ pub struct Work {
 #[derive(Serialize, Deserialize)]
 pub struct TaskWork {
     pub files: Stash,
+    pub buckets: Vec<BucketMount>,
     /// Those that it may run on.
     pub clouds: Vec<String>,
     /// Where it is cheapest once the data that a pipeline hands on is counted.

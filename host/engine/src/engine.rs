@@ -23,6 +23,7 @@ pub struct EngineOptions {
     /// In the order that settles ties in price.
     pub providers: Vec<Arc<dyn Provider>>,
     pub local_nodes: Arc<LocalNodes>,
+    pub stores: aloft_access::store::Stores,
     /// What `~` means in a path on this machine.
     pub home: Option<std::path::PathBuf>,
     /// For `SKYPILOT_USER`.

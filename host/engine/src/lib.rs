@@ -2,6 +2,7 @@
 //! [`Event`]s. Any call may be dropped, or the process killed, at any point; the record then still
 //! covers everything that may exist.
 
+mod buckets;
 mod catalogs;
 mod check;
 mod cloud;
@@ -19,6 +20,7 @@ mod ray_job;
 pub use aloft_node::job::{Job, JobId, JobStatus};
 pub use aloft_node::{PodShell, Shell};
 pub use aloft_state::{Attempt, Cluster, Control, Status};
+pub use buckets::{BucketMount, KnownBucket};
 pub use check::CloudCheck;
 pub use cloud::gc::{Orphan, Orphans};
 pub use cloud::power::StartOptions;

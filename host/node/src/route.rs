@@ -74,6 +74,14 @@ impl Route {
         })
     }
 
+    /// Runs a line of shell with the user's terminal.
+    pub fn with_terminal(&self, line: String) -> Shell {
+        let Self::Ssh { config, name } = self else { return self.interactive(&[line]) };
+        let mut ssh = ssh(config, name, &["-t"]);
+        ssh.arg(line);
+        Shell::Program(ssh)
+    }
+
     /// For the user: a shell on the node, or the command that `words` make up, as ssh would run it.
     pub fn interactive(&self, words: &[String]) -> Shell {
         let line = (!words.is_empty()).then(|| words.join(" "));

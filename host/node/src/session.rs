@@ -34,10 +34,13 @@ impl Session {
             r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {mode} {node_id}"#
         );
         let (carrier, requests, replies) = route.start(&bootstrap).await?;
-        let mut session = Self { carrier, requests, replies: BufReader::with_capacity(64 << 10, replies) };
-        match timeout(GREETING_PATIENCE, session.greet()).await {
-            Ok(Ok(greeted)) => greeted.map(|()| session),
-            Ok(Err(_)) => Err(session.why_lost().await),
+        Self { carrier, requests, replies: BufReader::with_capacity(64 << 10, replies) }.greeted().await
+    }
+
+    async fn greeted(mut self) -> Result<Self> {
+        match timeout(GREETING_PATIENCE, self.greet()).await {
+            Ok(Ok(greeted)) => greeted.map(|()| self),
+            Ok(Err(_)) => Err(self.why_lost().await),
             Err(_) => Err(NodeError::Unreachable("its agent did not start in time".into())),
         }
     }
@@ -62,6 +65,12 @@ impl Session {
             self.requests.write_all(agent.bytes).await?;
         }
         Err(io::ErrorKind::UnexpectedEof.into())
+    }
+
+    /// From here on it is with the agent inside the node's container.
+    pub async fn enter_container(mut self) -> Result<Self> {
+        self.send(&Request::EnterContainer).await?;
+        self.greeted().await
     }
 
     pub async fn ask(&mut self, request: &Request) -> Result<Reply> {

@@ -1,5 +1,6 @@
 //! The list of what is to be sent from a file or folder on this machine.
 
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
@@ -13,6 +14,14 @@ use crate::{NodeError, Result};
 pub struct Snapshot {
     pub(crate) root: PathBuf,
     pub(crate) entries: Vec<Entry>,
+}
+
+pub struct SnapshotFile {
+    pub path: PathBuf,
+    /// Its path below the source, which is empty for the source itself.
+    pub below: String,
+    pub size: u64,
+    pub modified_seconds: i64,
 }
 
 impl Snapshot {
@@ -32,6 +41,21 @@ impl Snapshot {
 
     pub fn is_folder(&self) -> bool {
         matches!(self.entries.first(), Some(Entry { kind: EntryKind::Folder { .. }, .. }))
+    }
+
+    /// With the files that links lead to, for a place that has no links.
+    pub fn files(&self) -> impl Iterator<Item = SnapshotFile> {
+        self.entries.iter().filter_map(|entry| {
+            let below = Path::new(OsStr::from_bytes(&entry.path));
+            let path = if entry.path.is_empty() { self.root.clone() } else { self.root.join(below) };
+            let found = fs::metadata(&path).ok().filter(Metadata::is_file)?;
+            Some(SnapshotFile {
+                path,
+                below: below.to_string_lossy().into(),
+                size: found.len(),
+                modified_seconds: found.mtime(),
+            })
+        })
     }
 
     pub fn total_bytes(&self) -> u64 {

@@ -11,6 +11,8 @@ pub const MACHINE_IMAGE: &str = "machine-image";
 pub const DOCKER_IMAGE: &str = "docker-image";
 /// The node is a whole machine, which can run containers of its own.
 pub const DOCKER_HOST: &str = "docker-host";
+/// The node can use FUSE.
+pub const MOUNT: &str = "mount";
 pub const DISK_SIZE: &str = "disk-size";
 pub const LOCAL_DISK: &str = "local-disk";
 pub const LABELS: &str = "labels";

@@ -55,6 +55,8 @@ pub struct Cluster {
     pub last_setup: Option<(String, u64)>,
     /// Ray has been started on its nodes, so Ray's ports must stay closed.
     pub runs_ray: bool,
+    /// Buckets have been mounted on its nodes.
+    pub has_mounts: bool,
     /// Set if it is a controller, which buys machines of its own.
     pub control: Option<Control>,
     /// Rises with each save.
@@ -89,6 +91,8 @@ pub struct Attempt {
     pub hourly_price_per_node: Option<f64>,
     /// Features of the cloud that these machines do not have.
     pub lacks: Vec<String>,
+    /// The Docker image that the host runs on the machines, where they are not containers themselves.
+    pub container_image: Option<String>,
     /// Idempotency tokens derive from it.
     pub token: String,
     pub is_prepared: bool,
@@ -171,6 +175,7 @@ impl Cluster {
             has_stale_autostop: false,
             last_setup: None,
             runs_ray: false,
+            has_mounts: false,
             control: None,
             revision: 0,
         }
@@ -185,6 +190,10 @@ impl Cluster {
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.current.iter().chain(&self.owed)
+    }
+
+    pub fn container_image(&self) -> Option<&str> {
+        self.current.as_ref()?.container_image.as_deref()
     }
 
     /// Whether nothing is left for the record to answer for.

@@ -34,6 +34,17 @@ const PROVIDER: Shape = Fields(&[
     ("send_key_to_nodes", Flag),
 ]);
 
+const STORE: Shape = Fields(&[
+    ("endpoint", Text),
+    ("region", Text),
+    ("profile", Text),
+    ("credentials_file", Text),
+    ("account", Text),
+    ("project", Text),
+    ("use_metadata", Flag),
+    ("send_key_to_nodes", Flag),
+]);
+
 /// Each setting outside the clouds' own sections, with the lowest layer that may hold it.
 const GENERAL: &[(&str, Layer, Shape)] = &[
     ("docker.run_options", Layer::Task, Either(&Text, &List(&Text))),
@@ -46,6 +57,7 @@ const GENERAL: &[(&str, Layer, Shape)] = &[
     ("jobs.controller.binary", Layer::User, Text),
     ("serve.controller.binary", Layer::User, Text),
     ("serve.controller.spare_memory_mb", Layer::Project, Count),
+    ("storage", Layer::User, MapOf(&STORE)),
     ("providers", Layer::User, MapOf(&PROVIDER)),
 ];
 
@@ -77,11 +89,22 @@ pub struct ProviderConfig {
 
 impl ProviderConfig {
     pub fn settings(&self) -> Vec<(String, String)> {
-        self.settings
-            .iter()
-            .map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
-            .collect()
+        as_pairs(&self.settings)
     }
+
+    /// Whether the cloud's nodes are given an identity of the user's choosing.
+    pub fn has_node_identity(&self) -> bool {
+        self.settings.get("node_identity").is_some_and(|name| !name.is_null())
+    }
+}
+
+fn as_pairs<'a>(settings: impl IntoIterator<Item = (&'a String, &'a Json)>) -> Vec<(String, String)> {
+    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    settings
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.clone(), text(value)))
+        .collect()
 }
 
 impl Config {
@@ -151,6 +174,12 @@ impl Config {
     pub fn allows_cloud(&self, name: &str) -> bool {
         let is_it = |allowed: &Json| allowed.as_str().is_some_and(|allowed| allowed.eq_ignore_ascii_case(name));
         self.get("allowed_clouds").and_then(Json::as_array).is_none_or(|allowed| allowed.iter().any(is_it))
+    }
+
+    /// Each section of `storage`, with its settings.
+    pub fn stores(&self) -> Vec<(String, Vec<(String, String)>)> {
+        let sections = self.get("storage").and_then(Json::as_object).into_iter().flatten();
+        sections.map(|(store, section)| (store.clone(), as_pairs(section.as_object().into_iter().flatten()))).collect()
     }
 
     pub fn provider(&self, cloud: &str) -> ProviderConfig {

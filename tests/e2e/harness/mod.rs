@@ -2,11 +2,13 @@
 
 pub mod guests;
 pub mod plugin;
+mod registry;
 mod user;
 
 use std::path::{Path, PathBuf};
 
 use aloft_sim::Request;
+pub use registry::Registry;
 pub use user::{Run, User, command_line, interrupt, on_ssh};
 
 /// Compiled plugins, shared by all tests.

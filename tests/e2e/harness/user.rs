@@ -27,7 +27,7 @@ pub struct Run {
 }
 
 impl User {
-    /// Has no credentials. Every cloud's endpoint is a closed port, and no plugin is paced.
+    /// Has no credentials. Every cloud's and store's endpoint is a closed port, and no plugin is paced.
     pub fn new() -> Self {
         let mut user =
             Self { folder: tempfile::Builder::new().prefix("aloft-").tempdir().unwrap(), variables: Vec::new() };
@@ -42,6 +42,8 @@ impl User {
             );
             user.set(&format!("ALOFT_{}_ENDPOINT", name.to_uppercase()), "http://127.0.0.1:1");
         }
+        config += "storage:\n";
+        config.extend(["s3", "gcs", "azure"].map(|store| format!("  {store}: {{endpoint: 'http://127.0.0.1:1'}}\n")));
         fs::write(user.aloft_home().join("config.yaml"), config).unwrap();
         let (home, aloft_home) = (user.home(), user.aloft_home());
         user.set("HOME", home.to_str().unwrap());
@@ -98,6 +100,18 @@ impl User {
             .current_dir(self.path("."));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// What a bash script that must succeed prints.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        Run::from(self.program("bash", "-c").arg(script).output().unwrap()).exits(0).stdout
+    }
+
+    /// Adds a document to the user's own config.
+    pub fn configure(&self, settings: &str) {
+        let path = self.aloft_home().join("config.yaml");
+        fs::write(&path, format!("{}\n---\n{settings}\n", fs::read_to_string(&path).unwrap())).unwrap();
     }
 
     pub fn spawn(&self, arguments: &str) -> Child {

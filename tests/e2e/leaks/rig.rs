@@ -96,6 +96,7 @@ impl Rig {
     pub fn engine(&self) -> Engine {
         let folders = Folders::within(self.folder.path().to_owned());
         Engine::new(EngineOptions {
+            stores: aloft_access::store::Stores::new(Default::default(), Vec::new()),
             local_nodes: Arc::new(LocalNodes::new(folders.local_nodes(), |_| None)),
             folders,
             config: Config::default(),

@@ -6,6 +6,7 @@ mod placement;
 mod recovery;
 mod services;
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -34,8 +35,11 @@ fn machines<C: Cloud>(sim: &Sim<C>) -> Vec<String> {
 /// Kills the process that sees to the work of the controller whose files are below `folder`.
 fn kill_controller(folder: &Path) {
     let is_it = |process: &Process| {
-        command_line(process).ends_with(" controller run ")
-            && std::fs::read_link(format!("/proc/{}/cwd", process.id)).is_ok_and(|path| path.starts_with(folder))
+        let identity = |path: &Path| std::fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+        // A firewalled machine sees its files under other paths.
+        let mut above = Path::new(&format!("/proc/{}/cwd", process.id)).to_owned();
+        let mut ancestors = (0..5).map(|_| (above.push(".."), identity(&above)).1);
+        command_line(process).ends_with(" controller run ") && ancestors.any(|one| one == identity(folder))
     };
     let id = eventually("the controller runs", || processes::living().into_iter().find(is_it)).id;
     assert!(std::process::Command::new("kill").args(["-KILL", &id.to_string()]).status().unwrap().success());

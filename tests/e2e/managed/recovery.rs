@@ -110,7 +110,7 @@ fn the_same_holds_with_the_controller_killed_before_and_after_each_change() {
             let strikes = holds.iter().map(Armed::strikes).sum();
             let is_due = std::mem::replace(&mut kills, strikes) < strikes || has_begun;
             if is_due {
-                kill_controller(folder.parent().unwrap());
+                kill_controller(&folder);
             }
             is_due
         });

@@ -46,7 +46,7 @@ fn what_cannot_be_honoured_is_refused_before_anything_is_bought() {
     let sim = Sim::<RunPod>::bare();
     let user = User::of(&sim);
     for (text, kind, words) in [
-        ("file_mounts: {/data: s3://bucket}", "unsupported", "bucket"),
+        ("file_mounts: {/data: 'hf://owner/model'}", "invalid", "the store `hf`"),
         ("volumes: {/data: named}", "unsupported", "`volumes`"),
         ("pool: {workers: 2}", "unsupported", "`pool`"),
         ("secrets: ['secrets:TOKEN']", "unsupported", "team server"),

@@ -1,68 +1,16 @@
 //! Installing from the web and from a real OCI registry, both on loopback.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::process::{Child, Stdio};
 
-use aloft_sim::{eventually, program};
+use aloft_sim::program;
 use serde_json::json;
 
 use super::{listed, shell};
-use crate::harness::{Run, User};
+use crate::harness::{Registry, User};
 use crate::sandbox::server::{Reply, Server};
 
-/// `tester:sesame`, hashed with bcrypt, and in Base64.
-const HTPASSWD: &str = "tester:$2b$04$OKC1a2LEAtXsfuTi7weWaeyddhCaKl8D5RLsMgY.SG80Gipz18hgC";
+/// `tester:sesame` in Base64.
 const LOGIN: &str = "dGVzdGVyOnNlc2FtZQ==";
-
-struct Registry {
-    address: String,
-    process: Child,
-}
-
-impl Registry {
-    /// All of a user's registries share one storage. `http` and `rest` are added to the config.
-    fn start(user: &User, program: &Path, http: &str, rest: &str) -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let config = format!("{}.yml", address.replace(':', "-"));
-        let storage = "storage: {filesystem: {rootdirectory: storage}}";
-        user.write(&config, format!("version: 0.1\n{storage}\nhttp: {{addr: '{address}', {http}}}\n{rest}"));
-        let mut command = user.program(program.to_str().unwrap(), &format!("serve {config}"));
-        let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let registry = Self { address, process };
-        eventually("the registry listens", || TcpStream::connect(&registry.address).ok());
-        registry
-    }
-
-    /// Returns the layer's digest.
-    fn push(&self, user: &User, tag: &str, media_type: &str, layer: &[u8]) -> String {
-        let base = format!("http://{}/v2/clouds/pulled", self.address);
-        let blob = |media_type: &str, content: &[u8]| {
-            user.write("blob", content);
-            let digest = format!("sha256:{}", &run(user, "sha256sum", "blob")[..64]);
-            let upload = run(user, "curl", &format!("-sSf -X POST -w %header{{location}} {base}/blobs/uploads/"));
-            run(user, "curl", &format!("-sSf -T blob {upload}&digest={digest}"));
-            json!({"mediaType": media_type, "digest": digest, "size": content.len()})
-        };
-        let (config, layer) = (blob("application/vnd.wasm.config.v0+json", b"{}"), blob(media_type, layer));
-        let kind = "application/vnd.oci.image.manifest.v1+json";
-        let manifest = json!({"schemaVersion": 2, "mediaType": kind, "config": config, "layers": [layer]});
-        user.write("manifest", manifest.to_string());
-        run(user, "curl", &format!("-sSf -T manifest -H content-type:{kind} {base}/manifests/{tag}"));
-        layer["digest"].as_str().unwrap().to_owned()
-    }
-}
-
-impl Drop for Registry {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
-
-fn run(user: &User, program: &str, arguments: &str) -> String {
-    Run::from(user.program(program, arguments).output().unwrap()).exits(0).stdout
-}
 
 #[test]
 fn a_plugin_is_pulled_from_a_registry() {
@@ -83,8 +31,7 @@ fn a_plugin_is_pulled_from_a_registry() {
     user.ok(&format!("plugin install -y oci://{reference}:1.0 --digest {digest}"));
     assert_eq!(listed(&user, "pulled")["source"], format!("oci://{reference}:1.0"));
 
-    user.write("htpasswd", HTPASSWD);
-    let private = Registry::start(&user, &program, "", "auth: {htpasswd: {realm: test, path: htpasswd}}");
+    let private = Registry::start(&user, &program, "", &Registry::with_login(&user));
     let inspect = format!("plugin inspect {}/clouds/pulled:1.0", private.address);
     user.fails(&inspect, "invalid", &["login"]);
     let logins = json!({"auths": {&private.address: {"auth": LOGIN}}});
@@ -105,7 +52,7 @@ fn a_plugin_is_fetched_over_https_only_from_a_trusted_server() {
     let digest = Registry::start(&user, &registry, "", "").push(&user, "1", "application/wasm", &shell("served", ""));
     let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
         -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
-    run(&user, "openssl", certificate);
+    user.shell(&format!("openssl {certificate}"));
     let server = Registry::start(&user, &registry, "tls: {certificate: cert.pem, key: key.pem}", "");
     let url = format!("https://{}/v2/clouds/pulled/blobs/{digest}", server.address);
 

@@ -29,6 +29,8 @@ pub struct Holding {
 pub struct World {
     pub clock: Clock,
     pub delays: Delays,
+    /// Added to [`crate::Guest::files`] of each new machine.
+    pub image_files: Vec<(String, String)>,
     machines: Vec<Machine>,
     side_resources: Vec<SideResource>,
     /// The last switch that covers a place decides.
@@ -45,6 +47,7 @@ impl World {
         Self {
             clock,
             delays: Delays { boot_ms: 30, stop_ms: 10, terminate_ms: 10, listing_ms: 0 },
+            image_files: Vec::new(),
             machines: Vec::new(),
             side_resources: Vec::new(),
             capacity: Vec::new(),
@@ -117,6 +120,7 @@ impl World {
     pub fn create(&mut self, mut machine: Machine) -> &Machine {
         machine.created_ms = if machine.stranger { 0 } else { self.now_ms() };
         machine.state_since_ms = machine.created_ms;
+        machine.guest.files.extend(self.image_files.clone());
         machine.private_address = self.rig.new_private_address();
         self.changes += 1;
         self.machines.push(machine);

@@ -1,8 +1,8 @@
 //! Ways of proving who the user is. A scheme is a protocol, which any plugin may ask for.
 
-mod aws;
-mod azure;
-mod google;
+pub mod aws;
+pub mod azure;
+pub mod google;
 mod header;
 pub mod kubeconfig;
 mod reqsign;

@@ -23,6 +23,7 @@ mod ssh_config;
 mod start;
 mod status;
 mod stop;
+mod storage;
 mod validate;
 
 use aloft::engine::Result;
@@ -81,6 +82,9 @@ pub enum Command {
     Serve(serve::Args),
     #[command(hide = true, subcommand)]
     Controller(controller::Args),
+    /// List and delete buckets
+    #[command(after_help = "Example:\n  aloft storage ls")]
+    Storage(storage::Args),
     /// Find what aloft made and has no record of
     #[command(after_help = "Example:\n  aloft gc -y")]
     Gc(gc::Args),
@@ -127,6 +131,7 @@ impl Command {
             Self::Jobs(args) => args.run(context).await,
             Self::Serve(args) => args.run(context).await,
             Self::Controller(args) => args.run().await,
+            Self::Storage(args) => args.run(context).await,
             Self::Gc(args) => args.run(context).await,
             Self::CostReport(args) => args.run(context),
             Self::Check(args) => args.run(context).await,

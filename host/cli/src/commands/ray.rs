@@ -30,7 +30,7 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let Command::Manifest { file, cluster, task } = self.command;
         let aloft = context.open()?;
-        let mut file = task.read(&aloft.clouds, &file)?;
+        let mut file = task.file_source(&file)?.read(&aloft.clouds)?;
         context.terminal.warn(aloft.warnings.iter().chain(&file.warnings));
         // Only the name of a secret is printed, so it needs no value.
         for task in &mut file.tasks {

@@ -139,7 +139,10 @@ impl Plugins<'_> {
         // A replacement that does not run serves no cluster, and stands in the way of the plugin that would.
         let runs = self.list()?.iter().any(|info| info.name == name && !info.bundled && info.problem.is_none());
         let mut clusters = aloft.engine.clusters()?;
-        clusters.retain(|cluster| cluster.attempts().any(|attempt| attempt.holdings.cloud == name));
+        clusters.retain(|cluster| {
+            let controlled = cluster.control.iter().flat_map(|control| &control.clouds);
+            cluster.attempts().map(|attempt| &attempt.holdings.cloud).chain(controlled).any(|cloud| cloud == name)
+        });
         if !clusters.is_empty() && (runs || !is_bundled) {
             let users: Vec<&str> = clusters.iter().map(|cluster| cluster.name.as_str()).collect();
             return Err(Error::invalid(

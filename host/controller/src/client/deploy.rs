@@ -52,8 +52,11 @@ impl Placement {
 
 impl Client<'_> {
     /// Leaves the controller up and able to reach the proposal's clouds. It has no new work yet.
-    pub(super) async fn bring_up(&self, proposal: &Proposal) -> Result<()> {
+    pub(super) async fn bring_up(&self, proposal: &mut Proposal) -> Result<()> {
         let (engine, name) = (self.engine, self.role.cluster());
+        for launch in &mut proposal.launches {
+            engine.fill_buckets(launch).await?;
+        }
         let _turn = self.take_turn().await?;
         let is_new = self.usable_controller()?.is_none();
         if is_new {
@@ -201,7 +204,8 @@ impl Client<'_> {
             true => self.engine.plan(&file.tasks, file.execution, Scope::Enabled).await?.tasks,
             false => Vec::new(),
         };
-        for (position, launch) in launches.into_iter().enumerate() {
+        for (position, mut launch) in launches.into_iter().enumerate() {
+            let buckets = std::mem::take(&mut launch.buckets);
             let mut clouds: Vec<String> =
                 launch.candidates().iter().map(|candidate| candidate.cloud().to_owned()).collect();
             clouds.sort();
@@ -209,7 +213,7 @@ impl Client<'_> {
             let first_choice = chain.get(position).map(|plan| plan.candidates[0].cloud().to_owned());
             let files =
                 self.engine.stash(self.role.cluster(), launch, &format!("~/{HOME}/work/{token}/{position}")).await?;
-            tasks.push(TaskWork { files, clouds, first_choice });
+            tasks.push(TaskWork { files, buckets, clouds, first_choice });
         }
         Ok(Work { token, source, tasks, tls })
     }

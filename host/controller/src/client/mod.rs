@@ -91,7 +91,7 @@ impl<'a> Client<'a> {
         in_home.map_or(written.into(), |(rest, home)| PathBuf::from(home).join(rest))
     }
 
-    pub async fn submit(&self, proposal: Proposal) -> Result<ManagedJob> {
+    pub async fn submit(&self, mut proposal: Proposal) -> Result<ManagedJob> {
         let name = proposal
             .source
             .overrides
@@ -99,7 +99,7 @@ impl<'a> Client<'a> {
             .clone()
             .or(proposal.file.name.clone())
             .or(proposal.file.tasks[0].name.clone());
-        self.bring_up(&proposal).await?;
+        self.bring_up(&mut proposal).await?;
         self.ask(&Request::SubmitJob { name, work: self.deliver(proposal).await? }).await
     }
 
@@ -139,15 +139,15 @@ impl<'a> Client<'a> {
         })
     }
 
-    pub async fn serve(&self, name: &str, proposal: Proposal) -> Result<Service> {
+    pub async fn serve(&self, name: &str, mut proposal: Proposal) -> Result<Service> {
         Self::name_service(Some(name))?;
-        self.bring_up(&proposal).await?;
+        self.bring_up(&mut proposal).await?;
         self.ask(&Request::ServiceUp { name: name.into(), room: self.room()?, work: self.deliver(proposal).await? })
             .await
     }
 
-    pub async fn update(&self, name: &str, proposal: Proposal, mode: UpdateMode) -> Result<Service> {
-        self.bring_up(&proposal).await?;
+    pub async fn update(&self, name: &str, mut proposal: Proposal, mode: UpdateMode) -> Result<Service> {
+        self.bring_up(&mut proposal).await?;
         self.ask(&Request::ServiceUpdate { name: name.into(), mode, work: self.deliver(proposal).await? }).await
     }
 

@@ -29,10 +29,12 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    /// The clouds whose credentials the controller will be given.
+    /// The clouds and stores whose credentials the controller will be given.
     pub fn credentials(&self) -> Vec<&str> {
         let is_given = |(_, access): &(&String, &Access)| access.credential != Handover::default();
-        self.access.iter().filter(is_given).map(|(cloud, _)| cloud.as_str()).collect()
+        let stores: BTreeSet<&str> =
+            self.launches.iter().flat_map(|launch| &launch.buckets).filter_map(|mount| mount.credential()).collect();
+        self.access.iter().filter(is_given).map(|(cloud, _)| cloud.as_str()).chain(stores).collect()
     }
 }
 
@@ -57,8 +59,8 @@ impl Client<'_> {
         Ok(warnings)
     }
 
-    /// With `here`, the controller is on this machine.
-    pub async fn propose(&self, source: Source, here: bool) -> Result<Proposal> {
+    /// With `here`, the controller is on this machine. `send_key` is consent for it and the nodes to hold a bucket's credential.
+    pub async fn propose(&self, source: Source, here: bool, send_key: bool) -> Result<Proposal> {
         let file = source.read(self.clouds)?;
         file.require_variables()?;
         let mut warnings = self.check(&file)?;
@@ -67,7 +69,9 @@ impl Client<'_> {
         let mut launches = Vec::new();
         for task in &file.tasks {
             let task = for_cluster(task, spec.as_ref().map(|spec| spec.port));
-            let mut launch = self.engine.prepare_launch(task, LaunchOptions::default()).await?;
+            let mut options = LaunchOptions::default();
+            options.send_key = send_key;
+            let mut launch = self.engine.prepare_launch(task, options).await?;
             warnings.append(&mut launch.warnings);
             launches.push(launch);
         }
@@ -85,7 +89,9 @@ impl Client<'_> {
         }
         let access = self.access(&mut launches, &mut placement, &mut warnings).await?;
         let mut seen = BTreeSet::new();
-        warnings.retain(|warning| seen.insert(warning.clone()));
+        warnings.retain(|warning| {
+            seen.insert(warning.clone()) && !(self.role == Role::Jobs && warning == Launch::PERSISTENT_IGNORED)
+        });
         Ok(Proposal { file, launches, placement, warnings, source, access, program, tls })
     }
 
@@ -105,7 +111,7 @@ impl Client<'_> {
         let (mut access, mut refusals) = (BTreeMap::new(), Vec::new());
         for cloud in used {
             let manifest = self.engine.manifest(&cloud)?;
-            let has_identity = config.provider(&cloud).settings().iter().any(|(name, _)| name == "node_identity");
+            let has_identity = config.provider(&cloud).has_node_identity();
             let uses_own_identity = !placement.is_here && cloud == home && has_identity;
             let credential = match () {
                 () if placement.is_here => Ok(self.variables_of(manifest)),

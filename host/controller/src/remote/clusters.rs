@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::home::append_to;
 use super::watcher::{Watcher, note};
+use crate::protocol::TaskWork;
 
 /// How long a node may be silent while its cloud says that it runs.
 const SILENCE_PATIENCE: Duration = Duration::from_secs(180);
@@ -67,13 +68,14 @@ impl Watcher {
     pub async fn launch(
         &self,
         cluster: &str,
-        (task, clouds): (Task, &[String]),
+        (task, work): (Task, &TaskWork),
         token: String,
         rearrange: impl FnOnce(&mut Vec<Candidate>),
     ) -> Result<std::result::Result<Launched, NotLaunched>> {
         let _turn = self.launches.acquire().await;
         let (engine, mut options) = (&self.opened().engine, LaunchOptions::default());
-        (options.cluster, options.job_token, options.clouds) = (Some(cluster.into()), Some(token), clouds.to_vec());
+        (options.cluster, options.job_token, options.clouds) = (Some(cluster.into()), Some(token), work.clouds.clone());
+        options.buckets = Some(work.buckets.clone());
         // Boxed, so that a job that is only being watched does not carry room for it.
         let launched = Box::pin(async {
             let mut launch = engine.prepare_launch(task, options).await?;

@@ -48,7 +48,7 @@ impl Driver<'_> {
         match self.job.next {
             Next::End(outcome) => {
                 self.watcher.remove(&cluster, |why| self.change(|job| job.reason = Some(why))).await?;
-                self.end(outcome, log_length())
+                self.end(outcome, log_length()).await
             }
             next if self.job.is_cancelled => {
                 if let Next::Watch(job) = next {
@@ -116,7 +116,7 @@ impl Driver<'_> {
         let token = format!("{}-{}", job.token, job.run);
         match self
             .watcher
-            .launch(&job.cluster(), (task, &work.clouds), token, |candidates| candidates.sort_by_key(rank))
+            .launch(&job.cluster(), (task, work), token, |candidates| candidates.sort_by_key(rank))
             .await?
         {
             Ok(launched) => {
@@ -198,13 +198,20 @@ impl Driver<'_> {
     }
 
     /// The cluster is gone.
-    fn end(&self, outcome: JobState, log_length: u64) -> Result<()> {
+    async fn end(&self, outcome: JobState, log_length: u64) -> Result<()> {
         if outcome == JobState::Succeeded && self.job.task + 1 < self.job.tasks {
             return self.change(|job| {
                 (job.task, job.run, job.log_start, job.restarts_on_errors, job.strikes) =
                     (job.task + 1, job.run + 1, log_length, 0, 0);
                 (job.state, job.next, job.reason) = (JobState::Starting, Next::Launch, None);
             });
+        }
+        for mount in
+            self.watcher.home.work(&self.job.token).iter().flat_map(|work| &work.tasks).flat_map(|task| &task.buckets)
+        {
+            if let Err(error) = Box::pin(self.watcher.opened().engine.release_bucket(mount)).await {
+                note(&format!("a bucket is left: {error}; {}", error.hint));
+            }
         }
         self.watcher.home.discard(&self.job.token);
         self.change(|job| (job.state, job.reason, job.ended_at) = (outcome, job.verdict.take(), Some(crate::now())))

@@ -12,7 +12,7 @@ use super::clusters::{Backoff, Ended, NotLaunched, Run};
 use super::probe;
 use super::watcher::{Watcher, note};
 use crate::balancer::Balancer;
-use crate::protocol::for_cluster;
+use crate::protocol::{TaskWork, for_cluster};
 use crate::service::MOST_FAILURES;
 use crate::spec::Spec;
 use crate::{LogOf, Replica, ReplicaState, Service};
@@ -118,7 +118,7 @@ impl Driver<'_> {
         let (work, task, spec) = self.watcher.read_version(&service.versions[replica.version - 1])?;
         let (job, queued_at) = match replica.job {
             Some(job) => job,
-            None => match self.launch(&replica, (&task, &work.tasks[0].clouds), &spec).await? {
+            None => match self.launch(&replica, (&task, &work.tasks[0]), &spec).await? {
                 Ok(job) => job,
                 Err(end) => return Ok(end),
             },
@@ -143,7 +143,7 @@ impl Driver<'_> {
     async fn launch(
         &self,
         replica: &Replica,
-        (task, clouds): (&Task, &[String]),
+        (task, work): (&Task, &TaskWork),
         spec: &Spec,
     ) -> Result<std::result::Result<(u64, i64), End>> {
         let mut task = for_cluster(task, Some(spec.port));
@@ -159,7 +159,7 @@ impl Driver<'_> {
         loop {
             match self
                 .watcher
-                .launch(&self.cluster, (task.clone(), clouds), self.cluster.replace(['.', '_'], "-"), |_| ())
+                .launch(&self.cluster, (task.clone(), work), self.cluster.replace(['.', '_'], "-"), |_| ())
                 .await?
             {
                 Ok(launched) => {

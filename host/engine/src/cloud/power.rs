@@ -111,7 +111,7 @@ impl Engine {
         if autostop.is_some() || cluster.has_stale_autostop {
             self.arm(&mut cluster, &mut nodes, autostop, send_key).await?;
         }
-        Ok(())
+        self.resume(&cluster).await
     }
 
     /// [`Engine::start`] without the contact with the nodes.

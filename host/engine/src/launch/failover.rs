@@ -2,7 +2,7 @@
 
 use aloft_planner::Candidate;
 use aloft_provider::manifest::Grant;
-use aloft_provider::{ErrorKind as Kind, ErrorScope, Marks, Order, ProviderError, Site};
+use aloft_provider::{ErrorKind as Kind, ErrorScope, Image, Marks, Order, ProviderError, Site, feature};
 use aloft_state::{Attempt, Cluster, Control, Holdings, Status, random_id};
 use aloft_task::Resources;
 
@@ -74,7 +74,7 @@ impl Engine {
     ) -> Result<Option<Option<Nodes>>> {
         self.clear_machines(cluster).await?;
         if let Some(attempt) = &mut cluster.current {
-            attempt.order.registry_login = launch.task.registry_login();
+            attempt.order.registry_login = launch.task.registry_login().filter(|_| attempt.container_image.is_none());
             if let Some((job, again)) = attempt.order.ray_job.as_mut().zip(described(&launch.task, &launch.options)) {
                 job.secrets = again.secrets;
             }
@@ -146,6 +146,10 @@ impl Engine {
         let attempt = std::iter::repeat_with(|| random_id(4)).find(is_unused).unwrap_or_default();
         let marks = Marks { owner: self.owner()?.to_owned(), cluster: cluster.id.clone(), attempt };
         let resources: &Resources = &task.resources.alternatives[candidate.alternative];
+        let (image, container_image) = match resources.image_id.in_region(&target.region).cloned() {
+            Some(Image::Docker(name)) if !cloud.manifest().has(feature::DOCKER_IMAGE) => (None, Some(name)),
+            image => (image, None),
+        };
         let order = Order {
             site: Site {
                 marks: marks.clone(),
@@ -164,8 +168,8 @@ impl Engine {
             disk_gib: resources.disk_size.unwrap_or(Resources::DEFAULT_DISK_GIB),
             disk_tier: resources.disk_tier.map(str::to_owned),
             network_tier: resources.network_tier.map(str::to_owned),
-            image: resources.image_id.in_region(&target.region).cloned(),
-            registry_login: task.registry_login(),
+            image,
+            registry_login: task.registry_login().filter(|_| container_image.is_none()),
             ports: resources.ports.clone(),
             labels: resources.labels.clone().into_iter().collect(),
             ssh_public_key,
@@ -177,6 +181,7 @@ impl Engine {
             order,
             hourly_price_per_node: candidate.hourly_price(),
             lacks: candidate.lacks().map(str::to_owned).collect(),
+            container_image,
             token: random_id(12),
             is_prepared: false,
             bought: Default::default(),

@@ -1,6 +1,6 @@
 //! Whether a task can run on a cluster that exists.
 
-use aloft_provider::{Manifest, feature};
+use aloft_provider::{Image, Manifest, feature};
 use aloft_state::{Attempt, Cluster};
 use aloft_task::{Memory, Resources, Task};
 
@@ -87,11 +87,12 @@ fn differences(
         let disk = resources.disk_size.filter(|&size| size > order.disk_gib && manifest.has(feature::DISK_SIZE));
         compare("disk", disk.map(|size| format!("{size} GB")), format!("{} GB", order.disk_gib), &|_| false);
     }
-    let image = resources.image_id.in_region(&order.site.region).filter(|&image| Some(image) != order.image.as_ref());
+    let has_image = attempt.container_image.clone().map(Image::Docker).or(order.image.clone());
+    let image = resources.image_id.in_region(&order.site.region).filter(|&image| Some(image) != has_image.as_ref());
     compare(
         "image",
         image.map(ToString::to_string),
-        order.image.as_ref().map_or("the default".into(), ToString::to_string),
+        has_image.map_or("the default".into(), |image| image.to_string()),
         &|_| false,
     );
     found

@@ -13,11 +13,11 @@ use aloft_task::{Autostop, Execution, Resources, Task, WaitFor};
 use crate::cloud::retry::Waits;
 use crate::node::Nodes;
 use crate::node::uploads::Uploads;
-use crate::{Engine, Error, ErrorKind, Plan, Result, Scope, Started};
+use crate::{BucketMount, Engine, Error, ErrorKind, Plan, Result, Scope, Started};
 
 const LONGEST_NAME: usize = 128;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LaunchOptions {
     /// With none, a name is made up.
@@ -26,7 +26,7 @@ pub struct LaunchOptions {
     pub idle_minutes: Option<u32>,
     pub down: bool,
     pub wait_for: Option<WaitFor>,
-    /// Consent for a node to hold the account's key, where it has no other way to end itself.
+    /// Consent for a node to hold a key, where it has no other way to end itself or to reach a bucket.
     pub send_key: bool,
     pub retry_until_up: bool,
     pub skip_setup: bool,
@@ -38,6 +38,8 @@ pub struct LaunchOptions {
     pub clouds: Vec<String>,
     /// Makes the cluster a controller, which buys machines under this owner mark. Removing it removes them.
     pub controller_owner: Option<String>,
+    /// The task's buckets, if another launch has found and filled them already.
+    pub buckets: Option<Vec<BucketMount>>,
 }
 
 /// A launch that has been checked and planned. Nothing is bought yet.
@@ -49,6 +51,7 @@ pub struct Launch {
     pub existing: Option<Cluster>,
     /// What the user should know before agreeing.
     pub warnings: Vec<String>,
+    pub buckets: Vec<BucketMount>,
     pub(crate) task: Task,
     pub(crate) options: LaunchOptions,
     pub(crate) uploads: Uploads,
@@ -70,6 +73,10 @@ impl LaunchOptions {
 }
 
 impl Launch {
+    /// The one among `warnings` that does not hold for a managed job.
+    pub const PERSISTENT_IGNORED: &str =
+        "`persistent: false` has effect only on a managed job; `aloft storage delete` deletes a bucket";
+
     /// In the order that they will be tried.
     pub fn candidates(&self) -> &[Candidate] {
         self.plan.as_ref().map_or(&[], |plan| &plan.tasks[0].candidates)
@@ -88,14 +95,19 @@ impl Launch {
 }
 
 impl Engine {
-    pub async fn prepare_launch(&self, task: Task, options: LaunchOptions) -> Result<Launch> {
+    pub async fn prepare_launch(&self, task: Task, mut options: LaunchOptions) -> Result<Launch> {
         let name = options.cluster.clone().unwrap_or_else(|| format!("aloft-{}", random_id(6)));
         check_name(&name)?;
         let mut warnings = support::check_task(&task, &self.config(&task.config))?;
         self.store()?.check()?;
         let uploads = self.gather(&task, true).await?;
         warnings.extend(uploads.size_warning());
-        let mut launch = Launch { name, plan: None, existing: None, warnings, task, options, uploads };
+        let (buckets, more) = match options.buckets.take() {
+            Some(found) => (found, Vec::new()),
+            None => self.find_buckets(&task, options.send_key).await?,
+        };
+        warnings.extend(more);
+        let mut launch = Launch { name, plan: None, existing: None, buckets, warnings, task, options, uploads };
         if self.find(&launch.name)?.is_some() {
             let _lock = self.lock(&launch.name).await?;
             launch.existing = self.reusable(&launch, true).await?.filter(|cluster| cluster.current.is_some());
@@ -105,12 +117,15 @@ impl Engine {
             launch.warnings.append(&mut plan.warnings);
             launch.warnings.extend(self.candidate_warnings(&launch, &plan.tasks[0].candidates[0]));
             launch.plan = Some(plan);
+        } else if let Some(cluster) = &launch.existing {
+            launch.warnings.extend(self.bucket_warnings(&launch.buckets, self.cloud_of(cluster)?.manifest()));
         }
         Ok(launch)
     }
 
     /// Brings the cluster up, sends the files and queues the job.
     pub async fn launch(&self, mut launch: Launch) -> Result<Started> {
+        self.fill_buckets(&mut launch).await?;
         let (_lock, mut cluster, nodes) = self.bring_up(&mut launch, true).await?;
         let Some(mut nodes) = nodes else { return self.start_ray_job(&mut cluster, launch).await };
         let still_up = format!("{0} is up; `aloft down {0}` removes it", cluster.name);
@@ -177,6 +192,12 @@ impl Engine {
             let resources = fit::alternative(&launch.task, &cluster, self.cloud_of(&cluster)?.manifest(), true)?;
             self.check_ray_job(&cluster, launch).await?;
             self.missing_ports(&cluster, &resources.ports)?;
+            if let Some(why) = self.why_no_buckets(&launch.buckets, self.cloud_of(&cluster)?.manifest()) {
+                return Err(Error::unsupported(
+                    format!("{} cannot run the task: {why}", cluster.name),
+                    "change that, or use another cloud",
+                ));
+            }
             self.check_ray(&cluster, &launch.task, &resources.ports)?;
             if must_refresh {
                 self.check_autostop(

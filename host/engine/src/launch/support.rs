@@ -15,13 +15,7 @@ pub(super) fn check_task(task: &Task, config: &Config) -> Result<Vec<String>> {
     let any = |has: fn(&aloft_task::Resources) -> bool| task.resources.alternatives.iter().any(has);
     let is_set =
         |path: &str| config.get(path).is_some_and(|value| value.as_array().is_none_or(|items| !items.is_empty()));
-    if let Some(mount) = task.file_mounts.iter().find(|mount| matches!(mount.source, MountSource::Bucket(_))) {
-        let message = format!(
-            "`file_mounts` asks for a bucket at {}, and aloft cannot mount or copy buckets yet",
-            text::printable(&mount.target)
-        );
-        return Err(Error::unsupported(message, "remove the mount, and fetch the data in `setup`"));
-    }
+    crate::node::container::run_options(config)?;
     let refused = [
         (
             task.volumes.is_some() || any(|resources| resources.volumes.is_some()),
@@ -35,7 +29,6 @@ pub(super) fn check_task(task: &Task, config: &Config) -> Result<Vec<String>> {
             "write `secrets` as a map, and pass each with --secret",
         ),
         (is_set("hooks"), "`config.hooks`", "use `resources.autostop.hook`"),
-        (is_set("docker.run_options"), "`config.docker.run_options`", "remove it"),
     ];
     if let Some((_, what, hint)) = refused.into_iter().find(|(is_asked, ..)| *is_asked) {
         return Err(Error::unsupported(format!("aloft cannot honour {what} yet"), hint));
@@ -50,6 +43,12 @@ pub(super) fn check_task(task: &Task, config: &Config) -> Result<Vec<String>> {
         (
             any(|resources| resources.priority.is_some() || resources.priority_class.is_some()),
             "a priority has no effect: jobs start in order",
+        ),
+        (
+            task.file_mounts
+                .iter()
+                .any(|mount| matches!(&mount.source, MountSource::Bucket(bucket) if bucket["persistent"] == false)),
+            Launch::PERSISTENT_IGNORED,
         ),
         (is_set("nvidia_gpus.disable_ecc"), "`nvidia_gpus.disable_ecc` has no effect"),
         (is_set("active_workspace"), "`active_workspace` has no effect: aloft has no workspaces"),
@@ -88,8 +87,12 @@ impl Engine {
         }
         if matches!(resources.image_id.in_region(candidate.region()), Some(Image::Docker(_)))
             && !manifest.has(feature::DOCKER_IMAGE)
+            && (!manifest.has(feature::DOCKER_HOST) || candidate.lacks().any(|lacked| lacked == feature::DOCKER_HOST))
         {
-            return Some("aloft cannot run Docker images on its machines yet".into());
+            return Some("its nodes cannot run Docker images".into());
+        }
+        if let Some(why) = self.why_no_buckets(&launch.buckets, manifest) {
+            return Some(why);
         }
         let mut keys = config
             .get(&manifest.name)
@@ -119,7 +122,15 @@ impl Engine {
     pub(super) fn candidate_warnings(&self, launch: &Launch, candidate: &Candidate) -> Vec<String> {
         let (manifest, resources) = (candidate.manifest(), &launch.task.resources.alternatives[candidate.alternative]);
         let (cloud, is_here) = (&manifest.name, manifest.grants.contains(&Grant::ThisMachine));
-        let mut warnings = Vec::new();
+        let mut warnings = self.bucket_warnings(&launch.buckets, manifest);
+        let is_in_docker = matches!(resources.image_id.in_region(candidate.region()), Some(Image::Docker(_)));
+        if self.config(&launch.task.config).get("docker.run_options").is_some()
+            && (!is_in_docker || manifest.has(feature::DOCKER_IMAGE))
+        {
+            warnings.push(format!(
+                "`docker.run_options` has no effect: aloft starts no container of its own on {cloud} for this task"
+            ));
+        }
         if let Some(reserved) =
             manifest.reserved_ports.as_ref().filter(|_| resources.image_id.in_region(candidate.region()).is_none())
         {

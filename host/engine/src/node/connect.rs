@@ -73,7 +73,12 @@ impl Engine {
             self.up_cluster(if self.find(name)?.is_some() { name } else { of_worker.unwrap_or(name) }).await?;
         let route =
             self.routes(&cluster)?.into_iter().enumerate().find(|(position, _)| node_name(&cluster, *position) == name);
-        route.map(|(_, route)| route.interactive(words)).ok_or_else(|| {
+        let shell = |(_, route): (usize, Route)| match (cluster.container_image(), words) {
+            (None, _) => route.interactive(words),
+            (Some(_), []) => route.with_terminal(super::container::LOGIN.into()),
+            (Some(_), words) => route.interactive(&[super::container::inside(&words.join(" "))]),
+        };
+        route.map(shell).ok_or_else(|| {
             Error::invalid(format!("{} has no node `{name}`", cluster.name), "workers are numbered from 1")
         })
     }

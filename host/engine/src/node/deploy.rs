@@ -35,7 +35,7 @@ impl Engine {
         let (uploads, connected) =
             futures::join!(self.gather(task, false), self.reach(name, async |cluster| self.connect(cluster).await));
         let (uploads, (cluster, mut nodes)) = (uploads?, connected?);
-        self.upload(name, uploads, &mut nodes.sessions).await?;
+        self.upload(&cluster, uploads, &mut nodes.sessions).await?;
         if task.ray.is_some() && !cluster.runs_ray {
             let (_lock, mut cluster) = self.lock_cluster(name).await?;
             cluster.runs_ray = true;
@@ -45,19 +45,26 @@ impl Engine {
     }
 
     pub(crate) async fn deploy(&self, cluster: &mut Cluster, mut nodes: Nodes, launch: Launch) -> Result<Started> {
-        let Launch { task, options, mut uploads, .. } = launch;
+        let Launch { task, options, mut uploads, buckets, .. } = launch;
         let resources = fit::alternative(&task, cluster, self.cloud_of(cluster)?.manifest(), true)?;
-        let digest = hex::encode(Sha256::digest(format!("{:?} {:?}", task.setup, task.file_mounts)));
+        let digest = hex::encode(Sha256::digest(format!(
+            "{:?} {:?} {:?}",
+            task.setup,
+            task.file_mounts,
+            self.config(&task.config).get("docker")
+        )));
         let is_set_up = options.fast && has_set_up(cluster, &digest, &mut nodes.sessions[0]).await;
         if is_set_up {
             uploads.without_mounts();
         }
-        self.upload(&cluster.name, uploads, &mut nodes.sessions).await?;
+        self.start_containers(cluster, &task).await?;
+        self.upload(cluster, uploads, &mut nodes.sessions).await?;
         if task.ray.is_some() && !std::mem::replace(&mut cluster.runs_ray, true) {
             self.save(cluster)?;
         }
         let token = options.job_token.unwrap_or_else(|| random_id(12));
-        let script = Script::of_task(&task, !is_set_up && !options.skip_setup, token);
+        let mut script = Script::of_task(&task, !is_set_up && !options.skip_setup, token);
+        script.before_setup = if is_set_up { Vec::new() } else { self.bucket_stages(cluster, &buckets)? };
         let started = self.submit(cluster, nodes, &task, resources, script).await?;
         if let Some(job) = started.job_id.filter(|_| !is_set_up && !options.skip_setup) {
             cluster.last_setup = Some((digest, job));
@@ -77,7 +84,7 @@ impl Engine {
         let Nodes { mut sessions, peers } = nodes;
         let mut head = sessions.swap_remove(0);
         self.put_on_ray(cluster, task, peers.len(), &mut script)?;
-        let Script { token, setup, run, finish } = script;
+        let Script { token, setup, run, finish, .. } = script.fitted_to(cluster);
         if setup.is_empty() && run.is_empty() {
             return Ok(Started::new(cluster, None, head));
         }

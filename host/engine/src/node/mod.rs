@@ -2,6 +2,7 @@
 
 pub(crate) mod autostop;
 mod connect;
+pub(crate) mod container;
 mod deploy;
 pub(crate) mod health;
 pub(crate) mod jobs;

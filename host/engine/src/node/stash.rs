@@ -38,20 +38,21 @@ impl Engine {
             let target = std::mem::replace(&mut upload.target, format!("{folder}/{position}"));
             stash.files.push((target, position.to_string()));
         }
-        let (_, head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
-        self.upload(name, uploads, &mut [head]).await.map(|()| stash)
+        let (cluster, head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
+        self.upload(&cluster, uploads, &mut [head]).await.map(|()| stash)
     }
 
     /// Starts a line of shell on the head of the cluster `name`, where its files go.
     pub async fn pipe(&self, name: &str, line: &str) -> Result<(Carrier, Writer, Reader)> {
         let cluster = self.up_cluster(name).await?;
-        self.routes(&cluster)?[0].start(line).await.map_err(|error| Error::of_node(name, error))
+        let line = cluster.container_image().map_or(line.to_owned(), |_| super::container::inside(line));
+        self.routes(&cluster)?[0].start(&line).await.map_err(|error| Error::of_node(name, error))
     }
 
     /// Sends each file or folder of this machine to its path on the head of the cluster `name`.
     pub async fn send_files(&self, name: &str, files: Vec<(PathBuf, String)>) -> Result<()> {
         let uploads = self.gather_files(files).await?;
-        let (_, head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
-        self.upload(name, uploads, &mut [head]).await
+        let (cluster, head) = self.reach(name, async |cluster| self.connect_head(cluster).await).await?;
+        self.upload(&cluster, uploads, &mut [head]).await
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use aloft_node::protocol::WORKDIR;
 use aloft_node::{NodeError, Session, Snapshot};
 use aloft_provider::text;
+use aloft_state::Cluster;
 use aloft_task::{MountSource, Task, Workdir};
 use futures::future::try_join_all;
 
@@ -104,16 +105,19 @@ impl Engine {
         Ok(Uploads { items, mounts: 0, taken: Instant::now(), _checkout: None })
     }
 
-    pub(crate) async fn upload(
-        &self,
-        cluster_name: &str,
-        mut uploads: Uploads,
-        sessions: &mut [Session],
-    ) -> Result<()> {
+    pub(crate) async fn upload(&self, cluster: &Cluster, mut uploads: Uploads, sessions: &mut [Session]) -> Result<()> {
         if uploads.items.is_empty() {
             return Ok(());
         }
         self.step("Sending files");
+        let mut inside = Vec::new();
+        if cluster.container_image().is_some() {
+            inside = self
+                .enter_containers(cluster, sessions.len())
+                .await
+                .map_err(|error| Error::of_node(&cluster.name, error))?;
+        }
+        let sessions = if inside.is_empty() { sessions } else { &mut inside };
         if uploads.taken.elapsed() > FRESH_FOR {
             for upload in &mut uploads.items {
                 upload.snapshot = self.snapshot(&upload.source, upload.is_workdir).await?;
@@ -133,10 +137,10 @@ impl Engine {
         try_join_all(sessions.iter_mut().map(to_node))
             .await
             .map(drop)
-            .map_err(|error| Error::of_node(cluster_name, error))
+            .map_err(|error| Error::of_node(&cluster.name, error))
     }
 
-    fn local_path(&self, written: &str, what: &str) -> Result<PathBuf> {
+    pub(crate) fn local_path(&self, written: &str, what: &str) -> Result<PathBuf> {
         let in_home = written.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
         let path = in_home
             .zip(self.options.home.as_ref())
@@ -151,7 +155,7 @@ impl Engine {
     }
 
     /// A mount is often of data that the repository around it ignores.
-    async fn snapshot(&self, source: &std::path::Path, heeds_repository: bool) -> Result<Arc<Snapshot>> {
+    pub(crate) async fn snapshot(&self, source: &std::path::Path, heeds_repository: bool) -> Result<Arc<Snapshot>> {
         // aloft's own folders hold every cluster's key, and the local nodes themselves.
         let (source, private) = (source.to_owned(), [self.folders().data.clone(), self.folders().cache.clone()]);
         blocking(move || Snapshot::take(&source, &private, heeds_repository)).await.map(Arc::new)

@@ -73,6 +73,7 @@ impl Engine {
         let is_past_setup = setup.as_ref().is_none_or(|setup| setup.status == JobStatus::Succeeded);
         let saved = fs::read(self.kept(cluster, CANCELLED_LOG)).ok().filter(|_| job.status == JobStatus::Cancelled);
         let (mut cursor, mut tail, mut poll) = (None, options.tail, Poll::new(self.cloud_of(cluster)?));
+        let mut unwanted = options.offset as usize;
         loop {
             match &saved {
                 _ if !is_past_setup => {}
@@ -83,6 +84,7 @@ impl Engine {
                     cursor = Some(part.cursor);
                 }
             }
+            unwanted -= text.drain(..unwanted.min(text.len())).len();
             output.write_all(last_lines(&text, tail.take())).and_then(|()| output.flush()).map_err(unwritable)?;
             // The state was read before the log, which is therefore whole if that was final.
             if job.status.is_final() || !is_past_setup || !options.follow {

@@ -11,6 +11,7 @@ mkdir -p root changes work tmp files
 chmod 1777 tmp
 mount -t overlay overlay -o "lowerdir=/,upperdir=$folder/changes,workdir=$folder/work" root
 mount -t proc proc root/proc
+mount -t sysfs -o ro sysfs root/sys
 mount -t tmpfs -o mode=755 tmpfs root/run
 mount --rbind /dev root/dev
 mount -t tmpfs tmpfs root/dev/shm
@@ -23,4 +24,8 @@ cp -R files/. root/
 sed -e "1i $login:x:0:0::$home:/bin/bash" -e "/^$login:/d" /etc/passwd >root/etc/passwd
 sed -e "1i $login:*:19000::::::" -e "/^$login:/d" /etc/shadow >root/etc/shadow
 echo "127.0.0.1 localhost $(cat /proc/sys/kernel/hostname)" >root/etc/hosts
-HOME=$home exec chroot root "$@"
+# With chroot, a container engine on the machine would find its way out to the real files.
+cd root
+pivot_root . mnt
+umount -l mnt
+HOME=$home exec "$@"

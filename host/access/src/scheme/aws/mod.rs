@@ -35,10 +35,19 @@ impl SigV4 {
         if let Some(origin) = manifest.origins.iter().find(|origin| origin.credential && !is_service(&origin.url)) {
             return Err(format!("AWS credentials go only to {}, not to `{}`", SERVICES.join(", "), origin.url));
         }
-        Ok(Self { sources: Sources::new(surroundings), credential: Mutex::default() })
+        Ok(Self::of_user(surroundings))
     }
 
-    async fn credential(&self) -> Result<Credential, Failure> {
+    /// For the host's own requests.
+    pub fn of_user(surroundings: Surroundings) -> Self {
+        Self { sources: Sources::new(surroundings), credential: Mutex::default() }
+    }
+
+    pub fn region(&self) -> Option<String> {
+        self.sources.region()
+    }
+
+    pub async fn credential(&self) -> Result<Credential, Failure> {
         let mut cached = self.credential.lock().await;
         match cached.as_ref().filter(|credential| credential.is_valid()) {
             Some(credential) => Ok(credential.clone()),

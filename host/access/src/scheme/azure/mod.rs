@@ -16,6 +16,7 @@ use url::Url;
 
 use super::{Scheme, Surroundings};
 use crate::Failure;
+pub use cli::may_be_logged_in;
 use token::{Principal, Token};
 
 const SERVICE: &str = "https://management.azure.com";
@@ -56,7 +57,7 @@ impl AzureOauth {
         Principal::find(environment)
             .map(Source::Principal)
             .or_else(|| (self.setting("use_metadata") == Some("true")).then_some(Source::ManagedIdentity))
-            .or_else(|| cli::may_be_logged_in(environment).then_some(Source::Cli))
+            .or_else(|| may_be_logged_in(environment).then_some(Source::Cli))
     }
 
     async fn token(&self) -> Result<Token, Failure> {

@@ -10,6 +10,7 @@ use crate::{Environment, Failure};
 
 pub enum Login {
     File(PathBuf),
+    Given(Value),
     Gcloud,
     Metadata,
 }
@@ -30,7 +31,11 @@ impl Login {
 
     /// Null for a login that has no file.
     pub fn read(&self) -> Result<Value, Failure> {
-        let Self::File(path) = self else { return Ok(Value::Null) };
+        let path = match self {
+            Self::File(path) => path,
+            Self::Given(file) => return Ok(file.clone()),
+            _ => return Ok(Value::Null),
+        };
         let unreadable = |cause: &dyn std::fmt::Display| refused(&format!("cannot read {}: {cause}", path.display()));
         let text = fs::read_to_string(path).map_err(|cause| unreadable(&cause))?;
         serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| unreadable(&cause))

@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -35,6 +36,8 @@ const RENEW_BEFORE: Duration = Duration::from_secs(120);
 
 pub struct GoogleOauth {
     surroundings: Surroundings,
+    /// The content of a credentials file, in place of looking for one.
+    given: Option<Value>,
     /// With the project that pays for the requests, if that is to be said.
     session: Mutex<Option<(Token, Option<String>)>>,
 }
@@ -44,8 +47,26 @@ impl GoogleOauth {
         let is_service = |url: &str| SERVICES.contains(&url.trim_end_matches('/'));
         match manifest.origins.iter().find(|origin| origin.credential && !is_service(&origin.url)) {
             Some(origin) => Err(format!("a Google credential may not be sent to `{}`", origin.url)),
-            None => Ok(Self { surroundings, session: Mutex::new(None) }),
+            None => Ok(Self::of_user(surroundings, None)),
         }
+    }
+
+    /// For the host's own requests.
+    pub fn of_user(surroundings: Surroundings, file: Option<&str>) -> Self {
+        Self { surroundings, given: file.and_then(|text| serde_json::from_str(text).ok()), session: Mutex::new(None) }
+    }
+
+    pub async fn token(&self) -> Result<SecretString, Failure> {
+        self.session().await.map(|(token, _)| token.secret)
+    }
+
+    /// Null for a login that has none.
+    pub fn file(&self) -> Result<Value, Failure> {
+        self.login().map_or(Ok(Value::Null), |login| login.read())
+    }
+
+    fn login(&self) -> Option<Login> {
+        self.given.clone().map(Login::Given).or_else(|| Login::find(&self.surroundings))
     }
 
     async fn session(&self) -> Result<(Token, Option<String>), Failure> {
@@ -53,7 +74,7 @@ impl GoogleOauth {
         if let Some(fresh) = session.as_ref().filter(|(token, _)| SystemTime::now() + RENEW_BEFORE < token.expires_at) {
             return Ok(fresh.clone());
         }
-        let login = Login::find(&self.surroundings).ok_or_else(|| login::refused("there is no Google login"))?;
+        let login = self.login().ok_or_else(|| login::refused("there is no Google login"))?;
         let file = login.read()?;
         let token = token::fetch(&self.surroundings, &login, &file).await?;
         let quota_project =
@@ -65,7 +86,7 @@ impl GoogleOauth {
 #[async_trait]
 impl Scheme for GoogleOauth {
     fn is_present(&self) -> bool {
-        Login::find(&self.surroundings).is_some()
+        self.login().is_some()
     }
 
     async fn authorize(&self, request: &mut reqwest::Request, _: &Url) -> Result<Vec<SecretString>, Failure> {
@@ -83,7 +104,7 @@ impl Scheme for GoogleOauth {
     }
 
     async fn hand_over(&self, _regions: &[String]) -> Result<Handover, Failure> {
-        let file = Login::find(&self.surroundings).map(|login| login.read()).transpose()?.unwrap_or_default();
+        let file = self.file()?;
         if file["type"] != "service_account" {
             return Err(Failure::NoCredential("the login is not a service account's key, so it can expire".into()));
         }

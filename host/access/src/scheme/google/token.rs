@@ -49,7 +49,7 @@ pub async fn fetch(surroundings: &Surroundings, login: &Login, file: &Value) -> 
     let runtime = Runtime::new(surroundings.clone());
     match login {
         Login::File(_) if file["type"] == "impersonated_service_account" => impersonate(&runtime, file).await,
-        Login::File(_) => of_file(&runtime, file).await,
+        Login::File(_) | Login::Given(_) => of_file(&runtime, file).await,
         Login::Gcloud => of_gcloud(&runtime).await,
         Login::Metadata => {
             ask(&runtime, http::Request::get(METADATA_TOKEN).header("metadata-flavor", "Google"), String::new()).await
