@@ -11,7 +11,28 @@ pub struct Report {
     pub has_missed: bool,
 }
 
+/// Shell commands that make another tool do the same. `plan` is given a task file.
+pub struct Peer {
+    pub plan: Option<String>,
+    pub status: Option<String>,
+    pub help: Option<String>,
+}
+
+impl Peer {
+    pub fn command(line: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{line} \"$@\""), "peer"]);
+        shell
+    }
+}
+
 impl Report {
+    pub fn faster(&mut self, what: &str, ours: f64, theirs: Option<f64>, times: f64) {
+        let Some(theirs) = theirs else { return self.add(what, format!("{ours:.1} ms"), "needs a peer", true) };
+        let figures = format!("{ours:.1} ms; the peer {theirs:.0} ms: {:.0} times faster", theirs / ours);
+        self.add(what, figures, &format!("at least {times}"), theirs / ours >= times);
+    }
+
     pub fn add(&mut self, what: &str, figures: String, target: &str, is_met: bool) {
         self.rows.push(format!("| {what} | {figures} | {target}{} |", if is_met { "" } else { ": MISSED" }));
         self.has_missed |= !is_met;
@@ -44,4 +65,12 @@ pub fn milliseconds(runs: usize, command: &mut Command) -> f64 {
 pub fn megabytes(user: &User, arguments: &str) -> f64 {
     milliseconds(1, &mut user.program("time", &format!("-o peak -f %M {} {arguments}", env!("CARGO_BIN_EXE_aloft"))));
     std::fs::read_to_string(user.path("peak")).unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// The peak resident size of a process that is still running.
+pub fn peak_megabytes(id: i32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+    kib.unwrap_or(0.0) * 1024.0 / 1e6
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use aloft_agent::processes;
 use aloft_sim::clouds::runpod::RunPod;
 
-use crate::measure::{Report, median, megabytes, milliseconds};
+use crate::measure::{Report, median, megabytes, milliseconds, peak_megabytes};
 use crate::user::{User, on_ssh};
 
 const RUNS: usize = 11;
@@ -66,10 +66,5 @@ fn time_to_first_line(user: &User) -> f64 {
 fn idle_agent_megabytes(node_home: &str) -> f64 {
     let is_agent =
         |id: &i32| fs::read_link(format!("/proc/{id}/exe")).is_ok_and(|program| program.starts_with(node_home));
-    let resident_kib = |id: i32| {
-        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok())
-    };
-    processes::living().iter().map(|process| process.id).filter(is_agent).filter_map(resident_kib).sum::<f64>() * 1024.0
-        / 1e6
+    processes::living().iter().map(|process| process.id).filter(is_agent).map(peak_megabytes).sum()
 }

@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
-use crate::measure::{Report, megabytes, milliseconds};
+use crate::measure::{Peer, Report, megabytes, milliseconds};
 use crate::user::User;
 
 const CLOUDS: [&str; 6] = ["aws", "azure", "fluidstack", "gcp", "lambda", "runpod"];
@@ -12,7 +11,7 @@ const STAGES: [&str; 5] =
     ["cpus: 8+", "accelerators: V100", "accelerators: A100:8", "accelerators: T4", "accelerators: L4"];
 const RUNS: usize = 31;
 
-pub fn run(report: &mut Report, peer: Option<&str>) {
+pub fn run(report: &mut Report, peer: &Peer) {
     let Some(catalogs) = aloft_sim::shared("catalogs") else { return };
     let (user, tenfold) = (with_catalogs(&catalogs, 1), with_catalogs(&catalogs, 10));
     let plan = |file: &str| format!("plan --clouds {} {file}", CLOUDS.join(","));
@@ -20,17 +19,8 @@ pub fn run(report: &mut Report, peer: Option<&str>) {
         [("`plan` for A100:8", "gpu.yaml", 5, 200.0), ("`plan` for a chain of 100 tasks", "chain.yaml", 1, 1000.0)]
     {
         let ours = milliseconds(RUNS, &mut user.command(&plan(file)));
-        match peer.map(|peer| {
-            milliseconds(peer_runs, Command::new("sh").args(["-c", &format!("{peer} \"$0\"")]).arg(user.path(file)))
-        }) {
-            Some(theirs) => report.add(
-                what,
-                format!("{ours:.1} ms; the peer {theirs:.0} ms: {:.0} times faster", theirs / ours),
-                &format!("at least {target}"),
-                theirs / ours >= target,
-            ),
-            None => report.add(what, format!("{ours:.1} ms"), "needs --peer", true),
-        }
+        let theirs = peer.plan.as_ref().map(|line| milliseconds(peer_runs, Peer::command(line).arg(user.path(file))));
+        report.faster(what, ours, theirs, target);
         report.within(
             "The same with ten times the rows",
             milliseconds(RUNS, &mut tenfold.command(&plan(file))),

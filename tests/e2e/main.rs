@@ -11,4 +11,5 @@ mod plugins;
 mod ports;
 mod ray;
 mod sandbox;
+mod shipping;
 mod storage;

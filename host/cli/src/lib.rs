@@ -1,5 +1,20 @@
-//! aloft as a library. [`Setup::open`] reads the user's config, loads the plugins and gives an [`Aloft`],
-//! whose [`engine::Engine`] does all that the command line does.
+//! aloft as a library: all that the command line does, with no printing.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read the user's config and load the plugins | [`Setup::open`], which gives an [`Aloft`] |
+//! | Read a task file | [`task::Reader`] |
+//! | Plan, launch, follow, stop and remove clusters | [`engine::Engine`] |
+//! | Hear of progress | [`Setup::events`] and [`engine::Event`] |
+//! | Run managed jobs and services | [`Aloft::controller`] |
+//! | Install and test plugins | [`plugins`] and [`conformance`] |
+//!
+//! Calls need a Tokio runtime. Each failure is an [`engine::Error`], with a kind, a cause and a way out. A call
+//! may be dropped at any point, and the records then still cover everything that may exist.
+//!
+//! ```no_run
+#![doc = include_str!("../../../examples/embed.rs")]
+//! ```
 
 mod controllers;
 pub mod plugins;

@@ -10,7 +10,8 @@ use crate::shape::Shape;
 use crate::task::task_name;
 use crate::{Clouds, Result, Task, TaskError, Workdir, yaml};
 
-const HEADER_KEYS: &[&str] = &["name", "execution", "primary_tasks", "termination_delay", "inter_connection"];
+pub(crate) const HEADER_KEYS: &[&str] =
+    &["name", "execution", "primary_tasks", "termination_delay", "inter_connection"];
 
 #[derive(Clone, Debug)]
 pub struct TaskFile {

@@ -40,6 +40,8 @@ pub(crate) const KEYS: &[&str] = &[
     "any_of",
     "ordered",
 ];
+pub(crate) const DISK_TIERS: &[&str] = &["low", "medium", "high", "ultra", "best"];
+pub(crate) const NETWORK_TIERS: &[&str] = &["standard", "best"];
 const MOST_ALTERNATIVES: usize = 1000;
 
 /// One acceptable kind of node.
@@ -248,12 +250,9 @@ impl Draft {
         set(&mut r.use_spot, fields.read("use_spot", Node::flag)?);
         set(&mut r.max_hourly_cost, fields.read("max_hourly_cost", price)?);
         set(&mut r.disk_size, fields.read("disk_size", amount::disk_gib)?);
-        set(
-            &mut r.disk_tier,
-            fields.read("disk_tier", |node, field| node.one_of(field, &["low", "medium", "high", "ultra", "best"]))?,
-        );
+        set(&mut r.disk_tier, fields.read("disk_tier", |node, field| node.one_of(field, DISK_TIERS))?);
         set(&mut r.local_disk, fields.read("local_disk", local_disk)?);
-        set(&mut r.network_tier, fields.read("network_tier", |node, field| node.one_of(field, &["standard", "best"]))?);
+        set(&mut r.network_tier, fields.read("network_tier", |node, field| node.one_of(field, NETWORK_TIERS))?);
         set(&mut r.autostop, fields.read("autostop", Autostop::read)?);
         set(&mut r.priority, fields.read("priority", |node, field| node.integer(field, -1000, 1000))?);
         set(&mut r.priority_class, fields.read("priority_class", Node::text)?);

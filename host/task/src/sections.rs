@@ -80,7 +80,7 @@ const REPLICA_POLICY: Shape = Fields(&[
     ("num_overprovision", Count),
     ("spot_placer", Text),
 ]);
-const SERVICE: Shape = Fields(&[
+pub const SERVICE: Shape = Fields(&[
     ("readiness_probe", Either(&Text, &PROBE)),
     ("replicas", Count),
     ("replica_policy", REPLICA_POLICY),

@@ -163,7 +163,7 @@ impl User {
         processes::living().iter().filter(|process| self.owns(process)).map(command_line).collect()
     }
 
-    fn owns(&self, process: &Process) -> bool {
+    pub fn owns(&self, process: &Process) -> bool {
         let folder = self.folder.path().to_str().unwrap();
         command_line(process).contains(folder)
             || process.environment().iter().any(|entry| String::from_utf8_lossy(entry).contains(folder))

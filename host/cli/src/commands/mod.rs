@@ -9,6 +9,7 @@ mod cost_report;
 mod down;
 mod exec;
 mod gc;
+mod generate;
 mod gpus;
 mod jobs;
 mod launch;
@@ -106,6 +107,21 @@ pub enum Command {
     /// Work with Ray jobs
     #[command(after_help = "Example:\n  aloft ray manifest task.yaml")]
     Ray(ray::Args),
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Example:\n  aloft completions bash > ~/.local/share/bash-completion/completions/aloft")]
+    Completions(generate::Completions),
+    /// Print the man page
+    #[command(after_help = "Example:\n  aloft man | man -l -")]
+    Man,
+    /// Print a JSON Schema of the task file, for editors
+    #[command(after_help = "Example:\n  aloft schema > task.schema.json")]
+    Schema,
+    /// Scripts start and stop SkyPilot's server. aloft has none.
+    #[command(hide = true)]
+    Api {
+        #[arg(value_parser = ["start", "stop"])]
+        action: String,
+    },
     /// The older name of `gpus list`
     #[command(hide = true, after_help = "Example:\n  aloft show-gpus H100:8")]
     ShowGpus(gpus::List),
@@ -139,6 +155,10 @@ impl Command {
             Self::Catalog(args) => args.run(context).await,
             Self::Plugin(args) => args.run(context).await,
             Self::Ray(args) => args.run(context).await,
+            Self::Completions(args) => args.run(),
+            Self::Man => generate::man_page(),
+            Self::Schema => generate::schema(),
+            Self::Api { .. } => Ok(0),
             Self::ShowGpus(args) => args.run(context).await,
         }
     }

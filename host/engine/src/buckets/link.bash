@@ -1,7 +1,16 @@
 # Defines `link`, which shows a container one of the buckets that its machine holds.
 link() {
-  local place=${2%/}
+  local held=/.aloft/shared/$2 place=$3
   [[ $place != "~/"* ]] || place=$HOME${place#"~"}
-  mkdir -p -- "$(dirname -- "$place")" && { [ ! -d "$place" ] || [ -L "$place" ] || rmdir -- "$place"; } &&
-    ln -sfn -- "/.aloft/shared/$1" "$place" || exit
+  [[ $1 != file || $place != */ ]] || place+=$4
+  place=${place%/}
+  mkdir -p -- "$(dirname -- "$place")" || exit
+  if [ ! -d "$place" ] || [ -L "$place" ] || rmdir -- "$place" 2>/dev/null; then
+    ln -sfn -- "$held" "$place" || exit
+  elif [ "$1" = copy ]; then
+    cp -R -- "$held/." "$place" || exit
+  else
+    echo "aloft: the image has files at $place, so a bucket cannot go there"
+    exit 1
+  fi
 }

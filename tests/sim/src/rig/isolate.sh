@@ -12,6 +12,7 @@ chmod 1777 tmp
 mount -t overlay overlay -o "lowerdir=/,upperdir=$folder/changes,workdir=$folder/work" root
 mount -t proc proc root/proc
 mount -t sysfs -o ro sysfs root/sys
+mount -t tmpfs tmpfs root/sys/fs/cgroup
 mount -t tmpfs -o mode=755 tmpfs root/run
 mount --rbind /dev root/dev
 mount -t tmpfs tmpfs root/dev/shm

@@ -1,0 +1,11 @@
+//! What users and other programs rely on from one release to the next.
+
+mod commands;
+mod compatibility;
+mod manual;
+
+use std::path::{Path, PathBuf};
+
+fn in_repository(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(relative)
+}
