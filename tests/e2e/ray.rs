@@ -98,8 +98,8 @@ fn two_nodes_join_behind_the_firewall() {
         let user = User::of(&sim);
         user.write(
             "nodes.py",
-            "import ray, socket\nray.init()\n\
-             actor = ray.remote(num_gpus=1)(type('Host', (), {'name': lambda _: socket.gethostname()}))\n\
+            "import os, ray, socket\nray.init()\n\
+             actor = ray.remote(num_gpus=1)(type('Host', (), {'name': lambda _: (socket.gethostname(), os.environ['KEY'])}))\n\
              actors = [actor.remote() for _ in range(2)]\n\
              print('hosts:', len(set(ray.get([one.name.remote() for one in actors]))))",
         );
@@ -107,7 +107,7 @@ fn two_nodes_join_behind_the_firewall() {
             "task.yaml",
             "num_nodes: 2\nworkdir: .\nray: {num_cpus: 1}\nrun: python3 nodes.py; echo nodes=$SKYPILOT_NUM_NODES",
         );
-        let log = user.ok(&format!("launch -y -c a --gpus A10 --env PATH={path} task.yaml"));
+        let log = user.ok(&format!("launch -y -c a --gpus A10 --env PATH={path} --secret KEY=value task.yaml"));
         assert!(log.contains("hosts: 2\n") && log.contains("nodes=2\n"), "{log}");
 
         let listeners = user.ok("ssh a -- ss -Hltn") + &user.ok("ssh a-worker1 -- ss -Hltn");

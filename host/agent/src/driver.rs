@@ -69,7 +69,8 @@ impl Phase<'_> {
         std::fs::remove_file(self.node.path(queue::file(self.job.id, "spec.json")))?;
         let mut outcome = self.run_in_turn(&self.spec.run)?;
         for stage in &self.spec.finish {
-            let finished = self.run_stage(stage, false)?;
+            // They tidy up after a cancellation, but one that comes later ends them.
+            let finished = self.run_stage(stage, !matches!(outcome, Outcome::Cancelled))?;
             if matches!(outcome, Outcome::Succeeded) {
                 outcome = finished;
             }

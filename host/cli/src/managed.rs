@@ -113,12 +113,7 @@ fn describe(placement: &Placement) -> String {
 }
 
 /// Asks the controller, if there is one that is up. With `wake`, one that has stopped is started first.
-pub async fn ask<T>(
-    context: &Context,
-    client: &Client<'_>,
-    wake: bool,
-    question: impl AsyncFn() -> Result<T>,
-) -> Result<Option<T>> {
+pub async fn ask<T>(client: &Client<'_>, wake: bool, question: impl AsyncFn() -> Result<T>) -> Result<Option<T>> {
     if client.presence(false).await? == Presence::Up {
         match question().await {
             Err(_) if client.presence(false).await? != Presence::Up => {}
@@ -133,10 +128,10 @@ pub async fn ask<T>(
         }
         _ => {
             let name = client.role().cluster();
-            context
-                .terminal
-                .warn([&format!("{name} is stopped, as it is when it has no work; `aloft start {name}` starts it")]);
-            Ok(None)
+            Err(Error::invalid(
+                format!("{name} is stopped, as it is when it has no work"),
+                format!("`aloft start {name}` starts it"),
+            ))
         }
     }
 }

@@ -68,6 +68,9 @@ pub struct ManagedJob {
     pub(crate) restarts_on_errors: u32,
     /// Failures in a row that the cloud does not account for.
     pub(crate) strikes: u32,
+    /// Machines lost in a row that were not preempted.
+    pub(crate) losses: u32,
+    pub(crate) run_started_at: Millis,
 }
 
 /// Each step can be repeated, so a controller that starts simply takes it again.

@@ -33,6 +33,10 @@ impl Role {
         }
     }
 
+    pub fn of_cluster(name: &str) -> Option<Self> {
+        [Self::Jobs, Self::Serve].into_iter().find(|role| role.cluster() == name)
+    }
+
     pub fn cluster(self) -> &'static str {
         match self {
             Self::Jobs => "aloft-jobs-controller",

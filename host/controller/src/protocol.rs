@@ -5,7 +5,7 @@ use std::path::Path;
 
 use aloft_engine::{BucketMount, ErrorKind, Result, Stash};
 use aloft_provider::{Handover, PortSet};
-use aloft_task::{Clouds, Source, Task};
+use aloft_task::{Clouds, Config, Source, Task};
 use serde::{Deserialize, Serialize};
 
 use crate::UpdateMode;
@@ -46,7 +46,7 @@ pub enum Request {
         name: String,
         replica: Option<u32>,
     },
-    /// Answered with output, from `start` on.
+    /// Answered with output from `start` on, and then with whether that was all.
     Log {
         of: LogOf,
         start: LogStart,
@@ -92,7 +92,6 @@ pub struct Room {
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub owner: String,
-    pub config: serde_json::Value,
     pub variables: BTreeMap<String, String>,
     /// Added to those that it has.
     pub clouds: BTreeMap<String, Access>,
@@ -102,6 +101,9 @@ pub struct Settings {
 pub struct Access {
     pub credential: Handover,
     pub uses_own_identity: bool,
+    /// Its section of `providers` in the config, and its own.
+    pub provider: serde_json::Value,
+    pub section: serde_json::Value,
     /// Of an installed plugin, so that a new one is noticed.
     pub plugin_digest: Option<String>,
 }
@@ -111,6 +113,8 @@ pub struct Access {
 pub struct Work {
     pub token: String,
     pub source: Source,
+    /// The names that it may use.
+    pub clouds: Clouds,
     /// One for each task.
     pub tasks: Vec<TaskWork>,
     /// A key and a certificate chain, as PEM.
@@ -120,6 +124,7 @@ pub struct Work {
 #[derive(Serialize, Deserialize)]
 pub struct TaskWork {
     pub files: Stash,
+    pub config: Config,
     pub buckets: Vec<BucketMount>,
     /// Those that it may run on.
     pub clouds: Vec<String>,
@@ -129,9 +134,10 @@ pub struct TaskWork {
 
 impl Work {
     /// The tasks, with their files below `folder`.
-    pub fn read(&self, clouds: &Clouds, folder: &Path) -> Result<Vec<Task>> {
-        let mut tasks = self.source.read(clouds)?.tasks;
+    pub fn read(&self, folder: &Path) -> Result<Vec<Task>> {
+        let mut tasks = self.source.read(&self.clouds)?.tasks;
         for (position, (task, work)) in tasks.iter_mut().zip(&self.tasks).enumerate() {
+            task.config = work.config.clone();
             work.files.apply(task, &folder.join(position.to_string()));
         }
         Ok(tasks)

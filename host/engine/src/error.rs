@@ -60,6 +60,8 @@ pub struct Tried {
     pub zone: Option<String>,
     pub instance_type: String,
     pub kind: provider::ErrorKind,
+    /// A machine was bought there, and proved useless.
+    pub had_machine: bool,
     pub message: String,
 }
 
@@ -71,6 +73,7 @@ impl Tried {
             zone: holdings.zone.clone(),
             instance_type: order.instance_type.clone(),
             kind: error.kind,
+            had_machine: false,
             message: error.message.clone(),
         }
     }

@@ -70,6 +70,8 @@ pub struct Control {
     pub owner: String,
     /// Those for which it has been given credentials, and on which something of its own may exist.
     pub clouds: Vec<String>,
+    /// Each cloud, with an account that it has had there.
+    pub accounts: BTreeSet<(String, String)>,
     /// Those that its work has been able to use, of any cloud.
     pub regions: BTreeSet<String>,
     /// It has confirmed that it holds nothing, and has had no work since.
@@ -80,7 +82,14 @@ pub struct Control {
 
 impl Control {
     pub fn new(owner: String) -> Self {
-        Self { owner, clouds: Vec::new(), regions: BTreeSet::new(), is_retired: false, gone_at: None }
+        Self {
+            owner,
+            clouds: Vec::new(),
+            accounts: BTreeSet::new(),
+            regions: BTreeSet::new(),
+            is_retired: false,
+            gone_at: None,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The names that a file may use for a cloud.
 
 use aloft_provider::{Manifest, text};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::node::Node;
@@ -11,7 +12,7 @@ const SKYPILOT_CLOUDS: &str = "aws azure cudo do fluidstack gcp hyperbolic ibm k
 /// In `infra`, all that follows these is one region, slashes included. Each comes with the cloud that it means.
 const WHOLE_REGION_PREFIXES: &str = "k8s=kubernetes kubernetes=kubernetes ssh=ssh";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InstalledCloud {
     pub name: String,
     pub aliases: Vec<String>,
@@ -28,7 +29,7 @@ impl From<&Manifest> for InstalledCloud {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Clouds(pub Vec<InstalledCloud>);
 
 /// A cloud, a region and a zone.

@@ -21,6 +21,9 @@ pub enum Layer {
     User,
 }
 
+/// No file can set it.
+const WHOLE: &str = "";
+
 const HOOKS: Shape =
     List(&Fields(&[("run", Text), ("events", List(&OneOf(&["stop", "preemption", "down"]))), ("timeout", Count)]));
 const PROVIDER: Shape = Fields(&[
@@ -69,7 +72,7 @@ azure remote_identity vpc_name
 vast datacenter_only create_instance_kwargs
 ssh custom_metadata pod_config provision_timeout";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Config(serde_json::Map<String, Json>);
 
 /// `providers.<cloud>`.
@@ -161,7 +164,16 @@ impl Config {
                 }
             }
         }
+        if upper.0.contains_key(WHOLE) {
+            return upper.clone();
+        }
         merge(&mut self.0, &upper.0);
+        self
+    }
+
+    /// Makes these settings hide all lower layers, for a task that is to run elsewhere just as it would have here.
+    pub fn whole(mut self) -> Self {
+        self.0.insert(WHOLE.into(), true.into());
         self
     }
 

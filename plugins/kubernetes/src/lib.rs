@@ -40,7 +40,9 @@ impl Kubernetes {
 
     fn allowed(&self) -> Result<Vec<&Api>> {
         let allowed: Vec<&Api> = match &self.config["allowed_contexts"] {
-            all if all.is_null() || all == "all" => self.contexts.iter().collect(),
+            // The current one comes first. Another may well be production.
+            Value::Null => self.contexts.iter().take(1).collect(),
+            all if all == "all" => self.contexts.iter().collect(),
             Value::Array(names) => names.iter().filter_map(|name| self.at(Some(&template::text(name))).ok()).collect(),
             _ => return Err(bad_setting("allowed_contexts", "a list of names, or `all`")),
         };

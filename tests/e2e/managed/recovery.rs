@@ -80,7 +80,7 @@ fn a_job_preempted_twice_resumes_and_leaves_only_the_controller() {
         assert_eq!(user.json("status")[0]["autostop"]["idle_minutes"], 10);
 
         user.ok("stop -y aloft-jobs-controller");
-        assert_eq!(user.run("jobs queue").exits(0).says("is stopped").stdout, "No managed jobs.\n");
+        user.fails("jobs queue", "invalid", &["is stopped", "aloft start"]);
         assert_eq!(user.json("jobs queue -r")[0]["status"], "SUCCEEDED");
         user.ok("down -y aloft-jobs-controller");
     });

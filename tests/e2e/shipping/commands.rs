@@ -58,19 +58,18 @@ serve down -y web
 plugin inspect frozen.wasm
 plugin install -y --allow this-machine frozen.wasm
 plugin list
-plugin test frozen
+plugin test local
 plugin remove frozen
 plugin new mine";
 
 /// What differs from one run or one computer to the next.
 const MASKS: &[(&str, &str)] = &[
-    (r"/tmp/[\w.-]*aloft-\w+", "[TMP]"),
     (r"[0-9a-f]{64}", "[DIGEST]"),
     (r"127\.\d+\.\d+\.\d+(:\d+)?", "[ADDRESS]"),
     (r#""(\w+_at|duration_seconds|total_cost)": [\d.e-]+"#, r#""$1": [TIME]"#),
     (r"just now|\d+ (second|minute)s?( ago)?", "[TIME]"),
-    (r"\$?0\.00\d?\b", "[FREE]"),
-    (r" {2,}(\S)", "  $1"),
+    (r"\b0\.0\d+\b", "[CENTS]"),
+    (r"(\S) {2,}", "$1  "),
 ];
 
 fn tour(format: &str) -> Option<String> {
@@ -113,7 +112,11 @@ fn tour(format: &str) -> Option<String> {
             if code == 0 { String::new() } else { format!("[exit {code}]\n") }
         );
     }
-    Some(transcript)
+    Some(
+        transcript
+            .replace(user.aloft_home().to_str().unwrap(), "[HOME]")
+            .replace(user.path(".").to_str().unwrap(), "."),
+    )
 }
 
 #[test]
@@ -127,7 +130,7 @@ fn the_text_of_every_command() {
 #[test]
 fn the_json_of_every_command() {
     let Some(transcript) = tour("json") else { return };
-    insta::with_settings!({filters => MASKS[..4].to_vec(), omit_expression => true, prepend_module_to_snapshot => false}, {
+    insta::with_settings!({filters => MASKS[..3].to_vec(), omit_expression => true, prepend_module_to_snapshot => false}, {
         insta::assert_snapshot!("json", transcript);
     });
 }

@@ -70,16 +70,22 @@ fn a_cached_mount_is_flushed_before_the_job_is_done_and_before_autostop_and_come
         user.write(
             "task.yaml",
             format!(
-                "resources: {{infra: aws, cpus: 2}}\nfile_mounts: {mounts}\nrun: cp one.txt ~/out/a; ! touch /ro/x"
+                "resources: {{infra: aws, cpus: 2}}\nfile_mounts: {mounts}\nrun: cp one.txt ~/out/log; ! touch /ro/x"
             ),
         );
         user.ok("launch -y -c a task.yaml --config storage.s3.send_key_to_nodes=true --config storage.lab.send_key_to_nodes=true");
-        assert_eq!(s3.get(user, "results/new/a"), "single");
+        assert_eq!(s3.get(user, "results/new/log"), "single");
         let holders = user.ok(&format!(
             "ssh a -- \"grep -rl {}[e] ~ /proc/[0-9]*/cmdline | xargs stat -c %a\"",
             &SECRET[..SECRET.len() - 1]
         ));
         assert_eq!(holders, "600\n600\n");
+
+        user.ok("exec a -d 'exec sleep 600 3> ~/out/held'");
+        user.write("other.yaml", "file_mounts: {~/out: {source: 'lab://results/other'}}");
+        eventually("the mount is in use", || (user.run("ssh a ls out/held").code == 0).then_some(()));
+        assert!(user.run("launch -y -c a --send-key other.yaml").exits(100).stdout.contains("is in use"));
+        user.ok("cancel -y a 2");
 
         user.ok("ssh a -- 'echo late > ~/out/b'");
         user.ok("autostop -y a -i 0");

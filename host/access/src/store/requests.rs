@@ -20,6 +20,15 @@ pub struct Found {
     pub is_public: bool,
     /// Something is at or below the path.
     pub has_path: bool,
+    /// The path is one object.
+    pub is_file: bool,
+}
+
+enum Subject<'a> {
+    /// With the request's body.
+    Bucket(String),
+    Listing(&'a [(&'a str, &'a str)]),
+    Object(&'a str),
 }
 
 struct Reply {
@@ -45,27 +54,45 @@ impl OpenBucket {
 
     /// None if there is no such bucket. Also learns its region.
     pub async fn find(&mut self, path: &str) -> Result<Option<Found>> {
-        let query: &[_] = match self.bucket.protocol {
+        let (listed, mut object) = (self.list_below(path).await, None);
+        if !path.is_empty()
+            && !matches!(listed, Ok(None | Some(Found { has_path: true, .. })) | Err(StoreError::Failed(_)))
+        {
+            for is_signed in [false, true].into_iter().filter(|&is_signed| !is_signed || self.has_login()) {
+                if object.is_none() && self.send(Method::HEAD, Subject::Object(path), is_signed).await?.status == 200 {
+                    object = Some(Found { is_public: !is_signed, has_path: true, is_file: true });
+                }
+            }
+        }
+        object.map_or(listed, |object| Ok(Some(object)))
+    }
+
+    async fn list_below(&mut self, path: &str) -> Result<Option<Found>> {
+        // A policy that admits only one folder expects the slash.
+        let path = &if path.is_empty() { String::new() } else { format!("{path}/") };
+        let query: &[(&str, &str)] = match self.bucket.protocol {
             Protocol::Azure => &[("comp", "list"), ("maxresults", "1"), ("prefix", path)],
             _ => &[("max-keys", "1"), ("prefix", path)],
         };
-        let mut reply = self.send(Method::GET, query, String::new(), false).await?;
+        let mut reply = self.send(Method::GET, Subject::Listing(query), false).await?;
         let is_region = |name: &String| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
         if let Some(region) = reply.region.take().filter(|region| is_region(region) && *region != self.region()) {
             self.bucket.region = Some(region);
-            reply = self.send(Method::GET, query, String::new(), false).await?;
+            reply = self.send(Method::GET, Subject::Listing(query), false).await?;
         }
         if self.bucket.protocol == Protocol::S3 {
             self.bucket.region = Some(self.region());
         }
         let is_public = reply.status == 200;
         if !is_public && self.has_login() {
-            reply = self.send(Method::GET, query, String::new(), true).await?;
+            reply = self.send(Method::GET, Subject::Listing(query), true).await?;
         }
         match reply.status {
-            200 => {
-                Ok(Some(Found { is_public, has_path: ["<Key>", "<Blob>"].iter().any(|tag| reply.body.contains(tag)) }))
-            }
+            200 => Ok(Some(Found {
+                is_public,
+                has_path: ["<Key>", "<Blob>"].iter().any(|tag| reply.body.contains(tag)),
+                is_file: false,
+            })),
             404 => Ok(None),
             400..500 if !self.has_login() => {
                 Err(StoreError::Denied(format!("it is not public, and you are not signed in to {}", self.bucket.store)))
@@ -84,31 +111,35 @@ impl OpenBucket {
             }
             _ => String::new(),
         };
-        let reply = self.send(Method::PUT, &[], body, true).await?;
+        let reply = self.send(Method::PUT, Subject::Bucket(body), true).await?;
         if reply.status < 300 { Ok(()) } else { Err(reply.into_error()) }
     }
 
     pub(super) async fn delete_empty(&self) -> Result<()> {
-        let reply = self.send(Method::DELETE, &[], String::new(), true).await?;
+        let reply = self.send(Method::DELETE, Subject::Bucket(String::new()), true).await?;
         if reply.status < 300 || reply.status == 404 { Ok(()) } else { Err(reply.into_error()) }
     }
 
-    async fn send(&self, method: Method, query: &[(&str, &str)], body: String, is_signed: bool) -> Result<Reply> {
+    async fn send(&self, method: Method, subject: Subject<'_>, is_signed: bool) -> Result<Reply> {
         let failed = |cause: &dyn std::fmt::Display| {
             StoreError::Failed(text::printable(&format!("{}: {cause}", self.service())))
         };
-        let of_azure = (self.bucket.protocol == Protocol::Azure).then_some(&("restype", "container"));
+        let mut url = url::Url::parse(&self.service()).map_err(|cause| failed(&cause))?;
+        let key = if let Subject::Object(key) = subject { Some(key) } else { None };
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().push(&self.bucket.name).extend(key.into_iter().flat_map(|key| key.split('/')));
+        }
+        let (query, body) = match subject {
+            Subject::Bucket(body) => (&[][..], body),
+            Subject::Listing(query) => (query, String::new()),
+            Subject::Object(_) => (&[][..], String::new()),
+        };
+        let of_azure = (self.bucket.protocol == Protocol::Azure && key.is_none()).then_some(&("restype", "container"));
         let encode = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
         let query: Vec<String> =
             query.iter().chain(of_azure).map(|(name, value)| format!("{name}={}", encode(value))).collect();
-        let url = format!(
-            "{}/{}{}{}",
-            self.service(),
-            self.bucket.name,
-            if query.is_empty() { "" } else { "?" },
-            query.join("&")
-        );
-        let mut request = http::Request::builder().method(&method).uri(url);
+        url.set_query(Some(query.join("&").as_str()).filter(|query| !query.is_empty()));
+        let mut request = http::Request::builder().method(&method).uri(url.as_str());
         if method == Method::PUT {
             request = request.header(http::header::CONTENT_LENGTH, body.len());
         }

@@ -42,8 +42,11 @@ impl Args {
             || engine.manifests().filter(|manifest| !manifest.only_when_named).map(|manifest| manifest.name.clone());
         match self.command {
             Command::List => {
-                let clouds: Vec<String> = all().collect();
-                report(context, engine, &clouds, join_all(clouds.iter().map(|cloud| engine.catalog(cloud))).await)
+                let found = join_all(all().map(async |cloud| (engine.catalog(&cloud).await, cloud))).await;
+                // Some clouds have no catalog until they have credentials.
+                let (outcomes, clouds): (_, Vec<_>) =
+                    found.into_iter().filter(|(outcome, cloud)| outcome.is_ok() || engine.is_enabled(cloud)).unzip();
+                report(context, engine, &clouds, outcomes)
             }
             Command::Update { mut clouds } => {
                 if clouds.is_empty() {

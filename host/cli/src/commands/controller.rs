@@ -1,7 +1,7 @@
 //! What runs on a controller. Only aloft itself calls it.
 
 use aloft::Setup;
-use aloft::controller::remote::{self, Opened};
+use aloft::controller::remote;
 use aloft::engine::Result;
 
 use crate::Code;
@@ -12,6 +12,8 @@ pub enum Args {
     Answer,
     /// See to the jobs and services until there are none
     Run,
+    /// The same, after the machine has restarted by itself
+    Boot,
 }
 
 impl Args {
@@ -19,11 +21,12 @@ impl Args {
         let open: remote::Opener = |variables, events| {
             let mut setup = Setup::default();
             (setup.environment, setup.events) = (variables.into_iter().collect(), events);
-            setup.open().map(|aloft| Opened { engine: aloft.engine, clouds: aloft.clouds })
+            setup.open().map(|aloft| aloft.engine)
         };
         match self {
             Self::Answer => remote::answer(),
-            Self::Run => remote::run(open).await,
+            Self::Run => remote::run(open, true).await,
+            Self::Boot => remote::run(open, false).await,
         }
         .map(|()| 0)
     }

@@ -35,14 +35,14 @@ impl Graceful {
 impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let aloft = context.open()?;
-        let (engine, roles) = (&aloft.engine, [Role::Jobs, Role::Serve]);
+        let engine = &aloft.engine;
         let clusters = self.selection.clusters(engine)?;
         for cluster in clusters.iter().filter(|cluster| cluster.control.is_some()) {
             context.terminal.warn([&format!("removing {} ends all of its work, and erases its logs", cluster.name)]);
         }
         let remove = async |name: &str| {
             let is_up = clusters.iter().any(|cluster| cluster.name == name && cluster.status == Status::Up);
-            if let Some(role) = roles.into_iter().find(|role| role.cluster() == name && is_up) {
+            if let Some(role) = Role::of_cluster(name).filter(|_| is_up) {
                 // Whatever it does not end itself is found by its mark below.
                 let _ = aloft.controller(role).retire().await;
             }

@@ -121,7 +121,7 @@ pub fn render(
                 candidate.instance_type().to_owned()
             },
             candidate.vcpus().to_string(),
-            format!("{:.0}", candidate.memory_gib()),
+            format!("{:.*}", if candidate.memory_gib() < 1.0 { 2 } else { 0 }, candidate.memory_gib()),
             or_dash(candidate.accelerator()),
             format!("{}{price}{notes}", if candidate.is_approximate() { "~" } else { "" }),
         ]

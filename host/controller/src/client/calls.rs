@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use aloft_engine::{Error, ErrorKind, Result};
+use aloft_engine::{Error, ErrorKind, Event, Result};
 use aloft_provider::text;
 use aloft_task::{Overrides, Reader};
 use serde::de::DeserializeOwned;
@@ -44,16 +44,22 @@ impl Client<'_> {
                     tries = if output.offset == before { tries + 1 } else { 0 };
                     tokio::time::sleep(Duration::from_secs(2)).await;
                 }
-                answer => return self.accept(answer?).await,
+                answer => {
+                    if self.accept(answer?).await? {
+                        return Ok(());
+                    }
+                }
             }
         }
     }
 
     async fn accept<T: DeserializeOwned>(&self, Answer { outcome, needs_start }: Answer) -> Result<T> {
-        if needs_start {
-            self.start_watching()
-                .await
-                .map_err(|error| error.within("the controller has work, and could not be started"))?;
+        // The request has been carried out, and an error would have the user make it again.
+        if needs_start && let Err(error) = self.start_watching().await {
+            let (role, why) = (self.role.cluster(), error.message);
+            self.engine.emit(Event::Warning(format!(
+                "{role} has work but is not running ({why}); `aloft start {role}` tries again"
+            )));
         }
         let mut value = outcome
             .map_err(|(kind, message, hint)| Error::new(kind, text::printable(&message), text::printable(&hint)))?;
@@ -61,11 +67,10 @@ impl Client<'_> {
         serde_json::from_value(value).map_err(|cause| self.unreachable(&format!("its answer is unreadable: {cause}")))
     }
 
-    /// As a job of the controller's cluster, which autostop waits for. It ends well only when it has no work.
+    /// As a job of the controller's cluster, which autostop waits for.
     async fn start_watching(&self) -> Result<()> {
-        let command = format!("until ~/{HOME}/aloft controller run; do sleep 1; done");
         let overrides = Overrides { name: Some("controller".into()), ..Overrides::default() };
-        let file = Reader { clouds: self.clouds, overrides: &overrides }.command(Some(&command))?;
+        let file = Reader { clouds: self.clouds, overrides: &overrides }.command(Some(include_str!("watch.bash")))?;
         self.engine.exec(self.role.cluster(), &file.tasks[0]).await.map(drop)
     }
 

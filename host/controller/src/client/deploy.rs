@@ -11,7 +11,7 @@ use aloft_planner::Candidate;
 use aloft_provider::manifest::EndMeans;
 use aloft_provider::{EndAction, Manifest, feature};
 use aloft_state::random_id;
-use aloft_task::{Autostop, Config};
+use aloft_task::Autostop;
 
 use super::program::Program;
 use super::{Client, Placement, Proposal};
@@ -58,14 +58,13 @@ impl Client<'_> {
             engine.fill_buckets(launch).await?;
         }
         let _turn = self.take_turn().await?;
-        let is_new = self.usable_controller()?.is_none();
-        if is_new {
+        if self.usable_controller()?.is_none() {
             self.buy(&proposal.placement).await?;
         } else if self.place(&[], false, Scope::Enabled).await?.is_here != proposal.placement.is_here {
             return Err(changed_meanwhile(name));
         }
         self.wake().await?;
-        if is_new && let Err(error) = self.let_rest().await {
+        if let Err(error) = self.let_rest().await {
             engine.emit(Event::Warning(format!("{name} stays up when it is idle: {error}")));
         }
 
@@ -77,6 +76,7 @@ impl Client<'_> {
                 let is_remote = |cloud: &&String| !engine.manifest(cloud).is_ok_and(super::placement::is_here);
                 control.clouds.extend(proposal.access.keys().filter(is_remote).cloned());
                 control.regions.extend(super::proposal::regions_of(&proposal.launches));
+                control.accounts.extend(proposal.accounts.iter().cloned());
                 (owner, control.is_retired) = (control.owner.clone(), false);
             })
             .await?;
@@ -94,6 +94,12 @@ impl Client<'_> {
         Ok(())
     }
 
+    /// Has a controller that was restarted go on with its work.
+    pub async fn resume(&self) -> Result<()> {
+        self.let_rest().await?;
+        self.jobs().await.map(drop)
+    }
+
     fn autostop(&self) -> Result<Option<Autostop>> {
         let Some(attempt) = self.engine.cluster(self.role.cluster())?.current else { return Ok(None) };
         let rests =
@@ -104,6 +110,7 @@ impl Client<'_> {
     async fn let_rest(&self) -> Result<()> {
         match self.autostop()? {
             None => Ok(()),
+            Some(_) if self.engine.cluster(self.role.cluster())?.autostop.is_some() => Ok(()),
             autostop => self.engine.set_autostop(self.role.cluster(), autostop, false).await,
         }
     }
@@ -181,9 +188,6 @@ impl Client<'_> {
 
     fn settings(&self, owner: String, proposal: &Proposal) -> Result<Settings> {
         let own = &self.surroundings.variables;
-        let mut config = serde_json::to_value(self.engine.config(&Config::default())).unwrap_or_default();
-        // Each task comes with the clouds that it may use.
-        config.as_object_mut().map(|config| config.remove("allowed_clouds"));
         let shared = USERS_VARIABLES.iter().filter(|_| proposal.placement.is_here);
         let mut variables: BTreeMap<String, String> =
             shared.filter_map(|&name| Some((name.to_owned(), own.get(name)?.clone()))).collect();
@@ -193,7 +197,7 @@ impl Client<'_> {
             let endpoint = self.engine.manifest(cloud)?.endpoint_variable();
             access.credential.variables.extend(own.get(&endpoint).map(|url| (endpoint, url.clone())));
         }
-        Ok(Settings { owner, config, variables, clouds })
+        Ok(Settings { owner, variables, clouds })
     }
 
     /// Sends the tasks' files.
@@ -205,6 +209,7 @@ impl Client<'_> {
             false => Vec::new(),
         };
         for (position, mut launch) in launches.into_iter().enumerate() {
+            let config = self.engine.config(&launch.task().config).whole();
             let buckets = std::mem::take(&mut launch.buckets);
             let mut clouds: Vec<String> =
                 launch.candidates().iter().map(|candidate| candidate.cloud().to_owned()).collect();
@@ -213,9 +218,9 @@ impl Client<'_> {
             let first_choice = chain.get(position).map(|plan| plan.candidates[0].cloud().to_owned());
             let files =
                 self.engine.stash(self.role.cluster(), launch, &format!("~/{HOME}/work/{token}/{position}")).await?;
-            tasks.push(TaskWork { files, buckets, clouds, first_choice });
+            tasks.push(TaskWork { files, config, buckets, clouds, first_choice });
         }
-        Ok(Work { token, source, tasks, tls })
+        Ok(Work { token, source, clouds: self.clouds.clone(), tasks, tls })
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Proposal {
     pub warnings: Vec<String>,
     pub(super) source: Source,
     pub(super) access: BTreeMap<String, Access>,
+    /// Each cloud, and the account there.
+    pub(super) accounts: Vec<(String, String)>,
     /// None on this machine.
     pub(super) program: Option<Program>,
     pub(super) tls: Option<(String, String)>,
@@ -88,11 +90,26 @@ impl Client<'_> {
             placement.candidates.retain(|candidate| candidate.architecture() == *own);
         }
         let access = self.access(&mut launches, &mut placement, &mut warnings).await?;
+        let mut accounts = Vec::new();
+        for cloud in access.keys() {
+            // A cloud that is down now must not keep the job from the others.
+            let Ok(account) = self.engine.account_id(cloud).await.map(|id| (cloud.clone(), id)) else { continue };
+            let earlier: Vec<_> = placement
+                .existing
+                .iter()
+                .flat_map(|cluster| &cluster.control)
+                .flat_map(|control| &control.accounts)
+                .collect();
+            if !earlier.contains(&&account) && earlier.iter().any(|(other, _)| other == cloud) {
+                warnings.push(format!("this replaces the controller's {cloud} credential; if it is another account's, what runs under the old one cannot be removed"));
+            }
+            accounts.push(account);
+        }
         let mut seen = BTreeSet::new();
         warnings.retain(|warning| {
             seen.insert(warning.clone()) && !(self.role == Role::Jobs && warning == Launch::PERSISTENT_IGNORED)
         });
-        Ok(Proposal { file, launches, placement, warnings, source, access, program, tls })
+        Ok(Proposal { file, launches, placement, warnings, source, access, accounts, program, tls })
     }
 
     /// For each cloud that the tasks can use. One that the controller cannot be let into is dropped from them.
@@ -123,8 +140,12 @@ impl Client<'_> {
                 placement.candidates.retain(|candidate| candidate.cloud() == home);
             }
             let plugin_digest = self.surroundings.plugins.get(&cloud).map(|plugin| plugin.digest.clone());
+            let [provider, section] = [format!("providers.{cloud}"), cloud.clone()]
+                .map(|path| config.get(&path).cloned().unwrap_or_default());
             match credential {
-                Ok(credential) => drop(access.insert(cloud, Access { credential, uses_own_identity, plugin_digest })),
+                Ok(credential) => drop(
+                    access.insert(cloud, Access { credential, uses_own_identity, provider, section, plugin_digest }),
+                ),
                 Err(why) => refusals.push(why),
             }
         }

@@ -41,9 +41,6 @@ impl Home {
             Settings::default()
         };
         settings.clouds = before.clouds.clone().into_iter().chain(settings.clouds).collect();
-        for (cloud, _) in settings.clouds.iter().filter(|(_, access)| access.uses_own_identity) {
-            settings.config["providers"][cloud]["settings"]["use_metadata"] = true.into();
-        }
         if settings == before {
             return Ok(());
         }
@@ -52,7 +49,15 @@ impl Home {
                 write(&self.folder.join("logins").join(path), content.as_bytes())?;
             }
         }
-        write(&self.folder.join("config.yaml"), settings.config.to_string().as_bytes())?;
+        let mut config = serde_json::json!({});
+        for (cloud, access) in &settings.clouds {
+            config[cloud] = access.section.clone();
+            config["providers"][cloud] = access.provider.clone();
+            if access.uses_own_identity {
+                config["providers"][cloud]["settings"]["use_metadata"] = true.into();
+            }
+        }
+        write(&self.folder.join("config.yaml"), config.to_string().as_bytes())?;
         save(&self.folder.join(SETTINGS), &settings)
     }
 

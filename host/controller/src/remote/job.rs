@@ -7,7 +7,7 @@ use aloft_planner::Candidate;
 use aloft_task::Task;
 use tokio::sync::watch;
 
-use super::clusters::{Backoff, Ended, NotLaunched, Run};
+use super::clusters::{Backoff, Ended, Loss, NotLaunched, Run};
 use super::requests;
 use super::watcher::{Watcher, note};
 use crate::job::Next;
@@ -17,6 +17,9 @@ use crate::{JobState, LogOf, ManagedJob};
 
 /// Failures in a row that another try may cure, but that no cloud accounts for.
 const MOST_STRIKES: u32 = 3;
+/// A task that loses so many machines, each within an hour, is probably ending them itself.
+const MOST_LOSSES: u32 = 10;
+const GOOD_RUN_MS: i64 = 3_600_000;
 
 pub(super) async fn see_through(watcher: Rc<Watcher>, id: u64, mut cancelled: watch::Receiver<bool>) -> Result<()> {
     let mut driver = Driver { job: requests::job(&watcher.home, id)?, watcher: &watcher, backoff: Backoff::default() };
@@ -80,7 +83,7 @@ impl Driver<'_> {
     fn tasks(&self) -> Result<(Work, Vec<Task>)> {
         let (home, token) = (&self.watcher.home, &self.job.token);
         let work = home.work(token)?;
-        work.read(&self.watcher.opened().clouds, &home.work_folder(token)).map(|tasks| (work, tasks))
+        work.read(&home.work_folder(token)).map(|tasks| (work, tasks))
     }
 
     async fn launch(&mut self) -> Result<()> {
@@ -124,10 +127,11 @@ impl Driver<'_> {
                 return self.change(|job| {
                     job.next = launched.job.map_or(Next::End(JobState::Succeeded), Next::Watch);
                     (job.state, job.place, job.reason) = (JobState::Running, Some(launched.place), None);
-                    job.started_at.get_or_insert_with(crate::now);
+                    job.run_started_at = crate::now();
+                    job.started_at.get_or_insert(job.run_started_at);
                 });
             }
-            Err(NotLaunched::Lost(why)) => self.recover(why, |_| ())?,
+            Err(NotLaunched::Lost(loss)) => self.recover_from(loss, 0)?,
             // Work has been done, and the user can still mend a login by submitting anything.
             Err(NotLaunched::Failed(Error { kind: ErrorKind::Auth | ErrorKind::Infeasible, message, .. }))
                 if is_recovering =>
@@ -141,7 +145,7 @@ impl Driver<'_> {
             }
             Err(NotLaunched::Failed(error)) => {
                 let state = match error.kind {
-                    ErrorKind::Infeasible => JobState::FailedNoResource,
+                    ErrorKind::Infeasible | ErrorKind::Unavailable => JobState::FailedNoResource,
                     ErrorKind::Node | ErrorKind::Local => JobState::FailedController,
                     _ => JobState::FailedPrechecks,
                 };
@@ -160,7 +164,7 @@ impl Driver<'_> {
     fn judge(&self, ended: Ended) -> Result<()> {
         let failed = match ended {
             Ended::Succeeded => return self.conclude(JobState::Succeeded, None),
-            Ended::Lost(why) => return self.recover(format!("it was preempted: {why}"), |job| job.strikes = 0),
+            Ended::Lost(loss) => return self.recover_from(loss, crate::now() - self.job.run_started_at),
             Ended::Interrupted(why) if self.job.strikes + 1 < MOST_STRIKES => {
                 return self.recover(why, |job| job.strikes += 1);
             }
@@ -180,6 +184,14 @@ impl Driver<'_> {
         }
     }
 
+    fn recover_from(&self, loss: Loss, ran_for_ms: i64) -> Result<()> {
+        let losses = if loss.is_preemption || ran_for_ms > GOOD_RUN_MS { 0 } else { self.job.losses + 1 };
+        if losses >= MOST_LOSSES {
+            return self.conclude(JobState::Failed, Some(format!("{MOST_LOSSES} times in a row, {}", loss.why)));
+        }
+        self.recover(loss.why, |job| (job.losses, job.strikes) = (losses, 0))
+    }
+
     fn recover(&self, why: String, count: impl FnOnce(&mut ManagedJob)) -> Result<()> {
         note(&format!("recovering: {why}"));
         self.change(|job| {
@@ -197,6 +209,26 @@ impl Driver<'_> {
         })
     }
 
+    async fn release_buckets(&self) -> Result<()> {
+        let home = &self.watcher.home;
+        let buckets_of = |job: &ManagedJob| {
+            home.work(&job.token).into_iter().flat_map(|work| work.tasks).flat_map(|task| task.buckets)
+        };
+        for mount in buckets_of(&self.job) {
+            let mut others = home
+                .store
+                .documents::<ManagedJob>()?
+                .into_iter()
+                .filter(|job| job.id != self.job.id && !job.state.is_final());
+            if !others.any(|job| buckets_of(&job).any(|theirs| theirs.url() == mount.url()))
+                && let Err(error) = Box::pin(self.watcher.engine().release_bucket(&mount)).await
+            {
+                note(&format!("a bucket is left: {error}; {}", error.hint));
+            }
+        }
+        Ok(())
+    }
+
     /// The cluster is gone.
     async fn end(&self, outcome: JobState, log_length: u64) -> Result<()> {
         if outcome == JobState::Succeeded && self.job.task + 1 < self.job.tasks {
@@ -206,13 +238,7 @@ impl Driver<'_> {
                 (job.state, job.next, job.reason) = (JobState::Starting, Next::Launch, None);
             });
         }
-        for mount in
-            self.watcher.home.work(&self.job.token).iter().flat_map(|work| &work.tasks).flat_map(|task| &task.buckets)
-        {
-            if let Err(error) = Box::pin(self.watcher.opened().engine.release_bucket(mount)).await {
-                note(&format!("a bucket is left: {error}; {}", error.hint));
-            }
-        }
+        self.release_buckets().await?;
         self.watcher.home.discard(&self.job.token);
         self.change(|job| (job.state, job.reason, job.ended_at) = (outcome, job.verdict.take(), Some(crate::now())))
     }

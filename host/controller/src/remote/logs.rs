@@ -3,19 +3,22 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use aloft_engine::{Error, Result};
 
 use super::home::Home;
 use super::requests::{job, no_such_replica, no_such_service};
+use super::watcher::is_running;
 use crate::Service;
 use crate::protocol::{LogOf, LogStart, OUTPUT};
 
 const CHUNK_BYTES: usize = 256 << 10;
+const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) fn send(home: &Home, of: &LogOf, start: LogStart, follow: bool) -> Result<()> {
+/// False if it breaks off because nothing is seeing to the work, which only the client can mend.
+pub(super) fn send(home: &Home, of: &LogOf, start: LogStart, follow: bool) -> Result<bool> {
     if let LogOf::Replica(name, _) | LogOf::ServiceSteps(name) | LogOf::Balancer(name) = of {
         let service = home.store.document::<Service>(name)?.ok_or_else(|| no_such_service(name))?;
         if let LogOf::Replica(_, id) = of
@@ -36,7 +39,7 @@ pub(super) fn send(home: &Home, of: &LogOf, start: LogStart, follow: bool) -> Re
         (offset, ..) => offset.unwrap_or(0),
     };
     write(offset, &[]).map_err(failed)?;
-    let mut chunk = vec![0; CHUNK_BYTES];
+    let (mut chunk, mut watched) = (vec![0; CHUNK_BYTES], Instant::now());
     loop {
         // Asked first: the log is whole by the time that the answer is yes.
         let is_over = is_over(home, of)?;
@@ -45,7 +48,12 @@ pub(super) fn send(home: &Home, of: &LogOf, start: LogStart, follow: bool) -> Re
             offset += length as u64;
         }
         if is_over || !follow {
-            return Ok(());
+            return Ok(true);
+        }
+        if is_running(home)? {
+            watched = Instant::now();
+        } else if watched.elapsed() > RESTART_PATIENCE {
+            return Ok(false);
         }
         std::thread::sleep(PAUSE);
     }

@@ -13,4 +13,4 @@ mod service;
 mod watcher;
 
 pub use requests::answer;
-pub use watcher::{Opened, Opener, run};
+pub use watcher::{Opener, run};

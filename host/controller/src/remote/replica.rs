@@ -8,7 +8,7 @@ use aloft_task::Task;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::clusters::{Backoff, Ended, NotLaunched, Run};
+use super::clusters::{Backoff, Ended, Loss, NotLaunched, Run};
 use super::probe;
 use super::watcher::{Watcher, note};
 use crate::balancer::Balancer;
@@ -19,6 +19,7 @@ use crate::{LogOf, Replica, ReplicaState, Service};
 
 /// How long the requests that it is serving get to finish.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(120);
+const ENDPOINT_PATIENCE: Duration = Duration::from_secs(1800);
 const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Why it ends, with the state that it keeps if it is to blame.
@@ -54,6 +55,10 @@ pub(super) async fn see_through(
         _ => service.replicas.retain(|replica| replica.id != id),
     };
     watcher.change_service(&driver.service, gone).map(drop)
+}
+
+fn of_loss(loss: Loss) -> End {
+    ((!loss.is_preemption).then_some(ReplicaState::Failed), loss.why)
 }
 
 struct Driver<'a> {
@@ -115,7 +120,10 @@ impl Driver<'_> {
 
     async fn serve(&self) -> Result<End> {
         let (service, replica) = self.record()?;
-        let (work, task, spec) = self.watcher.read_version(&service.versions[replica.version - 1])?;
+        let (work, task, spec) = match self.watcher.read_version(&service.versions[replica.version - 1]) {
+            Err(error) if replica.job.is_none() => return Ok((Some(ReplicaState::FailedProvision), error.message)),
+            read => read?,
+        };
         let (job, queued_at) = match replica.job {
             Some(job) => job,
             None => match self.launch(&replica, (&task, &work.tasks[0]), &spec).await? {
@@ -131,7 +139,7 @@ impl Driver<'_> {
                     (Some(ReplicaState::Failed), job.reason.unwrap_or_else(|| "its job was cancelled".into()))
                 }
                 Ended::Interrupted(why) => (Some(ReplicaState::Failed), why),
-                Ended::Lost(why) => (None, format!("it was preempted: {why}")),
+                Ended::Lost(loss) => of_loss(loss),
             })
         };
         tokio::select! {
@@ -171,7 +179,7 @@ impl Driver<'_> {
                     return Ok(Ok(job));
                 }
                 Err(NotLaunched::Wait(why)) => self.change(|replica| replica.reason = Some(why))?,
-                Err(NotLaunched::Lost(why)) => return Ok(Err((Some(ReplicaState::FailedProvision), why))),
+                Err(NotLaunched::Lost(loss)) => return Ok(Err(of_loss(loss))),
                 Err(NotLaunched::Failed(error)) => {
                     return Ok(Err((Some(ReplicaState::FailedProvision), error.message)));
                 }
@@ -180,10 +188,11 @@ impl Driver<'_> {
         }
     }
 
-    async fn keep_probing(&self, spec: &Spec, queued_at: i64) -> Result<End> {
+    async fn keep_probing(&self, spec: &Spec, mut queued_at: i64) -> Result<End> {
         let (probe, mut failing_since, mut checked) = (&spec.probe, None, None::<Instant>);
         loop {
-            let (engine, (_, replica)) = (&self.watcher.opened().engine, self.record()?);
+            let (engine, (_, replica)) = (&self.watcher.engine(), self.record()?);
+            let is_unplaced = replica.endpoint.is_none();
             let endpoint = match replica.endpoint {
                 Some(known) => Ok(known),
                 None => engine
@@ -192,6 +201,12 @@ impl Driver<'_> {
                     .map_err(|error| error.message)
                     .map(|found| found[0].to_string()),
             };
+            // While the cloud does not say where it is, the replica has had no chance.
+            let allowance =
+                if endpoint.is_ok() { probe.initial_delay } else { probe.initial_delay + ENDPOINT_PATIENCE };
+            if endpoint.is_ok() && is_unplaced {
+                queued_at = crate::now();
+            }
             let answer = match &endpoint {
                 Ok(endpoint) => probe::ask(probe, endpoint).await,
                 Err(why) => Err(why.clone()),
@@ -211,7 +226,7 @@ impl Driver<'_> {
                     if checked.is_none_or(|checked| checked.elapsed() > HEALTH_INTERVAL) {
                         checked = Some(Instant::now());
                         if let Health::Broken(why) = Box::pin(engine.health(&self.cluster)).await? {
-                            return Ok((None, format!("it was preempted: {why}")));
+                            return Ok((None, format!("it lost a machine: {why}")));
                         }
                     }
                     if failing_since.get_or_insert_with(Instant::now).elapsed() >= probe.patience {
@@ -221,7 +236,7 @@ impl Driver<'_> {
                         ));
                     }
                 }
-                Err(why) if crate::now() - queued_at > probe.initial_delay.as_millis() as i64 => {
+                Err(why) if crate::now() - queued_at > allowance.as_millis() as i64 => {
                     let why = format!(
                         "it did not pass its probe of {} within {} s: {why}",
                         probe.path.path(),

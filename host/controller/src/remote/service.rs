@@ -34,7 +34,7 @@ impl Drop for Replicas {
 impl Watcher {
     pub(super) fn read_version(&self, token: &str) -> Result<(Work, Task, Spec)> {
         let work = self.home.work(token)?;
-        let task = work.read(&self.opened().clouds, &self.home.work_folder(token))?.swap_remove(0);
+        let task = work.read(&self.home.work_folder(token))?.swap_remove(0);
         Spec::of(&task).map(|spec| (work, task, spec))
     }
 
@@ -54,10 +54,11 @@ pub(super) async fn keep_up(watcher: Rc<Watcher>, name: String) -> Result<()> {
     while let Some(service) = home.store.document::<Service>(&name)? {
         let (version, is_going_down) = (service.version(), service.is_going_down);
         if !is_going_down && latest.as_ref().is_none_or(|(known, _)| *known != version) {
-            let (work, _, spec) = watcher.read_version(&service.versions[version - 1])?;
-            let tls = work.tls.map(|(key, chain)| balancer::acceptor(&key, &chain)).transpose();
-            let tls = tls.map_err(|why| Error::new(ErrorKind::Invalid, why, "correct `service.tls`"))?;
-            balancer.set_rules(Rules { policy: spec.policy, reply_timeout: spec.reply_timeout, tls });
+            // One that cannot be read is served as the one before, and its replicas say why they fail.
+            let spec = match (adopt(&watcher, &balancer, &service.versions[version - 1]), latest) {
+                (Err(_), Some((_, before))) => before,
+                (adopted, _) => adopted?,
+            };
             note(&format!("serving version {version}"));
             latest = Some((version, spec));
         }
@@ -121,6 +122,14 @@ pub(super) async fn keep_up(watcher: Rc<Watcher>, name: String) -> Result<()> {
         tokio::time::sleep(TICK).await;
     }
     Ok(())
+}
+
+fn adopt(watcher: &Watcher, balancer: &Balancer, token: &str) -> Result<Spec> {
+    let (work, _, spec) = watcher.read_version(token)?;
+    let tls = work.tls.map(|(key, chain)| balancer::acceptor(&key, &chain)).transpose();
+    let tls = tls.map_err(|why| Error::new(ErrorKind::Invalid, why, "correct `service.tls`"))?;
+    balancer.set_rules(Rules { policy: spec.policy, reply_timeout: spec.reply_timeout, tls });
+    Ok(spec)
 }
 
 fn forget_old_failures(service: &mut Service) {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aloft_engine::{Engine, Event, Events, Result};
-use aloft_task::Clouds;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::{JoinHandle, LocalSet};
@@ -27,13 +26,8 @@ const LAUNCHES_AT_ONCE: usize = 32;
 const LIVE_LOGS: usize = 24;
 const POLLS_AT_ONCE: usize = 8;
 
-pub struct Opened {
-    pub engine: Engine,
-    pub clouds: Clouds,
-}
-
 /// Puts an engine together from these variables.
-pub type Opener = fn(BTreeMap<String, String>, Events) -> Result<Opened>;
+pub type Opener = fn(BTreeMap<String, String>, Events) -> Result<Engine>;
 
 tokio::task_local! {
     /// The log of steps of whatever the current task works for.
@@ -42,8 +36,10 @@ tokio::task_local! {
 
 pub(super) struct Watcher {
     pub home: Home,
-    opened: RefCell<Rc<Opened>>,
+    engine: RefCell<Rc<Engine>>,
     pub launches: Semaphore,
+    /// Apart from launches, so that nothing bills while it waits for those.
+    pub removals: Semaphore,
     pub live_logs: Semaphore,
     pub polls: Semaphore,
     pub jobs: Cell<usize>,
@@ -51,8 +47,8 @@ pub(super) struct Watcher {
 
 impl Watcher {
     /// Ask again before each step: new credentials bring a new engine.
-    pub fn opened(&self) -> Rc<Opened> {
-        self.opened.borrow().clone()
+    pub fn engine(&self) -> Rc<Engine> {
+        self.engine.borrow().clone()
     }
 
     pub fn spawn(&self, steps: &LogOf, work: impl Future<Output = Result<()>> + 'static) -> JoinHandle<()> {
@@ -74,33 +70,40 @@ pub(super) fn has_work(home: &Home) -> Result<bool> {
     Ok(has_jobs || !home.store.documents::<Service>()?.is_empty())
 }
 
+/// Whether a watcher runs as a job of the cluster, which is what holds autostop off.
 pub(super) fn is_running(home: &Home) -> Result<bool> {
-    Ok(home.lock_file("watcher")?.try_lock_shared().is_err())
+    Ok(home.lock_file("job")?.try_lock_shared().is_err())
 }
 
-/// Returns once there is no work, or if another process is seeing to it.
-pub async fn run(open: Opener) -> Result<()> {
+/// To the log of the cluster's job.
+fn complain(error: &aloft_engine::Error) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{error}\n").as_bytes());
+}
+
+/// Returns once there is no work, or if it `is_job` and another job is seeing to it. One that the machine started at
+/// boot is no job, and the next one then only stands by.
+pub async fn run(open: Opener, is_job: bool) -> Result<()> {
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let home = Home::open()?;
-    loop {
-        let lock = home.lock_file("watcher")?;
+    while has_work(&home)? {
+        let (as_job, as_watcher, mut tries) = (home.lock_file("job")?, home.lock_file("watcher")?, 0);
         // A request holds it too, for the instant that it takes to look.
-        let mut tries = 0;
-        while lock.try_lock().is_err() {
+        while is_job && as_job.try_lock().is_err() {
             tries += 1;
             if tries > 20 {
                 return Ok(());
             }
             tokio::time::sleep(TICK).await;
         }
-        LocalSet::new().run_until(watch_all(Home::open()?, open)).await?;
-        // A request that came just now saw the lock held, and so started no other.
-        let _ = lock.unlock();
-        if !has_work(&home)? {
-            return Ok(());
+        while as_watcher.try_lock().is_err() {
+            tokio::time::sleep(TICK).await;
         }
+        LocalSet::new().run_until(watch_all(Home::open()?, open)).await?;
+        // A request that came just now saw these held and started no other, so the work is looked at again.
+        let _ = as_watcher.unlock().and(as_job.unlock());
     }
+    Ok(())
 }
 
 async fn watch_all(home: Home, open: Opener) -> Result<()> {
@@ -111,9 +114,10 @@ async fn watch_all(home: Home, open: Opener) -> Result<()> {
     });
     let mut configured_at = home.configured_at();
     let watcher = Rc::new(Watcher {
-        opened: RefCell::new(Rc::new(open(home.variables()?, events.clone())?)),
+        engine: RefCell::new(Rc::new(open(home.variables()?, events.clone())?)),
         home,
         launches: Semaphore::new(LAUNCHES_AT_ONCE),
+        removals: Semaphore::new(LAUNCHES_AT_ONCE),
         live_logs: Semaphore::new(LIVE_LOGS),
         polls: Semaphore::new(POLLS_AT_ONCE),
         jobs: Cell::new(0),
@@ -131,7 +135,11 @@ async fn watch_all(home: Home, open: Opener) -> Result<()> {
             // Records first: the settings that they need were written before them.
             let (all_jobs, all_services) = (home.store.documents::<ManagedJob>()?, home.store.documents::<Service>()?);
             if std::mem::replace(&mut configured_at, home.configured_at()) != configured_at {
-                *watcher.opened.borrow_mut() = Rc::new(open(home.variables()?, events.clone())?);
+                match home.variables().and_then(|variables| open(variables, events.clone())) {
+                    Ok(engine) => *watcher.engine.borrow_mut() = Rc::new(engine),
+                    // Work that is under way goes on with what it had.
+                    Err(error) => complain(&error),
+                }
             }
             for record in all_jobs.into_iter().filter(|job| !job.state.is_final()) {
                 let (_, cancel) = jobs.entry(record.id).or_insert_with(|| {

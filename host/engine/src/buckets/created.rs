@@ -5,7 +5,7 @@ use aloft_provider::{Millis, text};
 use aloft_state::{Document, random_id};
 use serde::{Deserialize, Serialize};
 
-use super::{BucketMount, Filling, MARK, of_store};
+use super::{BucketMount, MARK, of_store};
 use crate::{Engine, Error, Event, Launch, Result};
 
 /// A bucket that a task has named.
@@ -35,17 +35,16 @@ impl Engine {
 
     /// Creates the launch's missing buckets and uploads their sources. [`Engine::launch`] does so itself.
     pub async fn fill_buckets(&self, launch: &mut Launch) -> Result<()> {
-        let mut made: Vec<(String, Option<String>)> = Vec::new();
         for mount in &mut launch.buckets {
-            let Some(Filling { is_missing, sources }) = mount.to_do.take() else { continue };
-            let (open, url) = (self.options.stores.open(&mount.bucket), mount.bucket.url());
-            let earlier = made.iter().find(|(other, _)| *other == url).map(|(_, token)| token.clone());
-            let creates = is_missing && earlier.is_none();
-            mount.token = if creates { Some(random_id(12)) } else { earlier.unwrap_or(mount.token.take()) };
-            let record =
-                KnownBucket { bucket: mount.bucket.clone(), used_at: self.clock().now(), token: mount.token.clone() };
-            self.store()?.change(&url, |known| *known = Some(record))?;
-            if let Some(token) = mount.token.clone().filter(|_| creates) {
+            let Some(sources) = mount.to_do.take() else { continue };
+            let (mut open, url) = (self.options.stores.open(&mount.bucket), mount.bucket.url());
+            // Asked again, since S3 accepts the creation of a bucket that a teammate has made meanwhile.
+            mount.token = open.find("").await.map_err(of_store(&url))?.is_none().then(|| random_id(12));
+            self.store()?.change(&url, |known: &mut Option<KnownBucket>| {
+                let token = mount.token.clone().or(known.take().and_then(|known| known.token));
+                *known = Some(KnownBucket { bucket: mount.bucket.clone(), used_at: self.clock().now(), token });
+            })?;
+            if let Some(token) = mount.token.clone() {
                 self.step(format!("Creating {url}"));
                 open.create().await.map_err(of_store(&url))?;
                 open.write(MARK, token).await.map_err(of_store(&url))?;
@@ -63,7 +62,6 @@ impl Engine {
                     .await
                     .map_err(of_store(&url))?;
             }
-            made.push((url, mount.token.clone()));
         }
         Ok(())
     }
@@ -75,7 +73,7 @@ impl Engine {
         Ok(is_gone)
     }
 
-    /// Deletes the bucket of a mount that is not `persistent`, if aloft created it.
+    /// Deletes the bucket of a mount that is not `persistent`, if its launch created it.
     pub async fn release_bucket(&self, mount: &BucketMount) -> Result<()> {
         let (url, Some(token)) = (mount.bucket.url(), mount.token.as_deref().filter(|_| !mount.is_persistent)) else {
             return Ok(());

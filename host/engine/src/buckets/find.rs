@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{BucketMount, Filling, KnownBucket, Mode, of_store};
+use super::{BucketMount, KnownBucket, Mode, of_store};
 use crate::{Engine, Error, Result};
 
 /// The keys of `config.mount_cached` that are rclone's flags of the same name.
@@ -75,6 +75,12 @@ impl Engine {
             Some(Found { has_path: false, .. }) if is_read_only && !path.is_empty() => {
                 return Err(Error::invalid(format!("there is nothing at {shown}"), "check the path"));
             }
+            Some(Found { is_file: true, .. }) if mode != Mode::Copy => {
+                return Err(Error::invalid(
+                    format!("{shown} is one object, which cannot be mounted"),
+                    "add `mode: COPY`",
+                ));
+            }
             _ => {}
         }
 
@@ -90,17 +96,13 @@ impl Engine {
             warnings
                 .push(format!("your login to {} is a session, and {shown} stops working when that ends", bucket.store));
         }
-        let is_missing = found.is_none();
         let mount = BucketMount {
             target: target.to_owned(),
-            token: self
-                .store()?
-                .document::<KnownBucket>(&bucket.url())?
-                .and_then(|known| known.token)
-                .filter(|_| !is_missing),
+            token: None,
+            is_file: found.is_some_and(|found| found.is_file),
             flags: cache_flags(&config["mount_cached"])?,
             is_persistent: section["persistent"] != false,
-            to_do: url.is_none().then_some(Filling { is_missing, sources }),
+            to_do: url.is_none().then_some(sources),
             bucket: open.bucket,
             path,
             mode,
@@ -129,6 +131,10 @@ impl Engine {
             Sha256::digest(format!("{:?} {target} {}", std::env::current_dir().ok(), section["source"])),
         );
         let name = match &section["name"] {
+            // Each job must have its own, since it deletes it.
+            Value::Null if section["persistent"] == false => {
+                format!("aloft-{}-{}", self.owner()?, aloft_state::random_id(10))
+            }
             Value::Null => format!("aloft-{}-{}", self.owner()?, hex::encode(&of_source[..5])),
             name => plain(name),
         };

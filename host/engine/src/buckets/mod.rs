@@ -24,6 +24,7 @@ pub struct BucketMount {
     bucket: Bucket,
     /// Within the bucket.
     path: String,
+    is_file: bool,
     mode: Mode,
     is_read_only: bool,
     /// For rclone.
@@ -32,17 +33,11 @@ pub struct BucketMount {
     /// Only with the user's consent.
     login: Option<NodeLogin>,
     is_persistent: bool,
-    /// Set if aloft created it.
+    /// Set if this very launch created it.
     token: Option<String>,
+    /// For a bucket that is named, until it has been filled: each file or folder on this machine, and where it goes.
     #[serde(skip)]
-    to_do: Option<Filling>,
-}
-
-#[derive(Clone)]
-struct Filling {
-    is_missing: bool,
-    /// Each is a file or folder on this machine, and where in the bucket it goes.
-    sources: Vec<(PathBuf, String)>,
+    to_do: Option<Vec<(PathBuf, String)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -54,6 +49,10 @@ enum Mode {
 }
 
 impl BucketMount {
+    pub fn url(&self) -> String {
+        self.bucket.url()
+    }
+
     /// The store whose credential the nodes will be given, if any.
     pub fn credential(&self) -> Option<&str> {
         self.login.as_ref().map(|_| self.bucket.store.as_str())

@@ -60,7 +60,13 @@ impl Engine {
             let (variables, google_file) = mount.variables(self.has_identity_for(mount, manifest));
             let exports: String =
                 variables.iter().map(|(name, value)| format!("export {name}={}\n", shell_quote(value))).collect();
-            let action = if mount.mode == Mode::Copy { "copy" } else { "mount" };
+            let action = if mount.mode != Mode::Copy {
+                "mount"
+            } else if mount.is_file {
+                "file"
+            } else {
+                "copy"
+            };
             let words = [
                 action.into(),
                 key.clone(),
@@ -73,7 +79,8 @@ impl Engine {
             let words: Vec<String> =
                 words.iter().chain(&mount.all_flags(in_container)).map(|word| shell_quote(word)).collect();
             outside += &format!("attach {}\n", words.join(" "));
-            inside += &format!("link {key} {}\n", shell_quote(&mount.target));
+            let file_name = mount.path.rsplit('/').next().unwrap_or_default();
+            inside += &format!("link {action} {key} {} {}\n", shell_quote(&mount.target), shell_quote(file_name));
         }
         let link = Stage { in_container, ..Stage::own("link buckets", &inside, Reach::Every) };
         cluster.has_mounts |= mounts.iter().any(|mount| mount.mode != Mode::Copy);

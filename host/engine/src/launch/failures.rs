@@ -67,7 +67,15 @@ impl Failure {
 
     pub fn tried(&self) -> Tried {
         let Target { cloud, region, zone, instance_type, .. } = self.target.clone();
-        Tried { cloud, region, zone, instance_type, kind: self.error.kind, message: self.error.message.clone() }
+        Tried {
+            cloud,
+            region,
+            zone,
+            instance_type,
+            kind: self.error.kind,
+            had_machine: self.lost_machine,
+            message: self.error.message.clone(),
+        }
     }
 }
 

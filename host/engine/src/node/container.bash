@@ -32,7 +32,11 @@ if [[ $(findmnt -no PROPAGATION -T "$folder/shared") != *shared* ]]; then
 fi
 
 terms=$(printf '%s\0' "$image" "${options[@]}" | cksum)
-if [ -z "$image" ] || [ "$(engine inspect --format '{{index .Config.Labels "aloft.terms"}}' aloft 2>/dev/null)" = "$terms" ]; then
+if made_on=$(engine container inspect --format '{{index .Config.Labels "aloft.terms"}}' aloft 2>/dev/null) || [ -z "$image" ]; then
+  if [ -n "$image" ] && [ "$made_on" != "$terms" ]; then
+    echo "it was made with other \`docker.run_options\`, and making it anew would erase its files"
+    exit 1
+  fi
   engine start aloft >/dev/null
   exit
 fi
@@ -50,12 +54,15 @@ if ! engine image inspect -- "$image" >/dev/null 2>&1; then
 fi
 
 gpus=()
-if [ -n "$has_gpus" ] && [ -e /dev/nvidiactl ]; then
+if [ -n "$has_gpus" ] && grep -qsx 0x10de /sys/bus/pci/devices/*/vendor; then
+  # Some images install the driver at their first boot.
+  for _ in {1..120}; do nvidia-smi -L >/dev/null 2>&1 && break; echo "waiting for NVIDIA's driver"; sleep 5; done
   gpus=(--gpus all)
   [[ $program != *podman ]] || gpus=(--device nvidia.com/gpu=all)
 fi
 agent=$(readlink "/proc/$PPID/exe")
-engine rm --force aloft >/dev/null 2>&1
 engine run --detach --name aloft --label "aloft.terms=$terms" --restart unless-stopped --network host --ipc host --user 0 \
   --volume "$folder/bin:/.aloft/bin:ro" --volume "$folder/shared:/.aloft/shared:rslave" "${gpus[@]}" "${options[@]}" \
-  --entrypoint "/.aloft/bin/${agent##*/}" -- "$image" idle >/dev/null
+  --entrypoint "/.aloft/bin/${agent##*/}" -- "$image" idle >/dev/null && exit
+engine rm --force aloft >/dev/null 2>&1
+exit 1

@@ -33,7 +33,7 @@ pub(super) fn inside(line: &str) -> String {
 }
 
 impl Engine {
-    /// Makes the containers, or with the same options keeps them.
+    /// Makes the containers, or starts those that there are.
     pub(crate) async fn start_containers(&self, cluster: &Cluster, task: &Task) -> Result<()> {
         let Some(image) = cluster.container_image() else { return Ok(()) };
         let order = &self.attempt_of(cluster)?.order;
@@ -58,15 +58,12 @@ impl Engine {
             run_options(&self.config(&task.config))?.iter().map(|word| shell_quote(word)).collect();
         let stage = Stage::own("container", &format!("options=({})\n{START}", options.join(" ")), Reach::Every)
             .with("image", image)
-            .with(
-                "has_gpus",
-                order.accelerator.as_ref().filter(|_| order.accelerator_args.is_empty()).map_or("", |_| "yes"),
-            )
+            .with("has_gpus", order.accelerator.as_ref().map_or("", |_| "yes"))
             .with("server", server)
             .with("username", login.as_ref().map_or("", |login| &login.username))
             .with("password", login.as_ref().map_or("", |login| login.password.expose_secret()));
         self.run_on_nodes(cluster, stage).await.map_err(|error| Error {
-            hint: "check the image's name and the registry login, and launch again".into(),
+            hint: "check the image, its `run_options` and the registry login, and launch again".into(),
             ..error.within("cannot start the container")
         })
     }

@@ -47,12 +47,7 @@ impl Engine {
     pub(crate) async fn deploy(&self, cluster: &mut Cluster, mut nodes: Nodes, launch: Launch) -> Result<Started> {
         let Launch { task, options, mut uploads, buckets, .. } = launch;
         let resources = fit::alternative(&task, cluster, self.cloud_of(cluster)?.manifest(), true)?;
-        let digest = hex::encode(Sha256::digest(format!(
-            "{:?} {:?} {:?}",
-            task.setup,
-            task.file_mounts,
-            self.config(&task.config).get("docker")
-        )));
+        let digest = hex::encode(Sha256::digest(format!("{:?} {:?}", task.setup, task.file_mounts)));
         let is_set_up = options.fast && has_set_up(cluster, &digest, &mut nodes.sessions[0]).await;
         if is_set_up {
             uploads.without_mounts();

@@ -1,5 +1,6 @@
 //! Whether a cluster is still whole, for a caller that must tell a failing script from a lost machine.
 
+use aloft_node::NodeError;
 use aloft_state::Status;
 
 use crate::{Engine, Error, Result};
@@ -13,7 +14,7 @@ pub enum Health {
     Broken(String),
     /// The cloud says that all is running, and a node does not answer.
     Silent(String),
-    /// A node does not answer, and neither does the cloud.
+    /// A node does not answer and neither does the cloud, or the fault is on this machine.
     Unknown(Error),
 }
 
@@ -35,6 +36,7 @@ impl Engine {
         }
         Ok(match (self.connect(&cluster).await, listed) {
             (Ok(_), _) => Health::Whole,
+            (Err(own @ NodeError::Local { .. }), _) => Health::Unknown(Error::of_node(name, own)),
             (Err(silence), Ok(_)) => Health::Silent(silence.to_string()),
             (Err(_), Err(outage)) => Health::Unknown(outage),
         })

@@ -116,7 +116,8 @@ def start_node(arguments: list[str], address: str) -> None:
     cluster = SETTINGS["cluster"]
     variables = {**os.environ, **RAY_VARIABLES, NODE_MARK: str(FOLDER)}
     # Ray outlives this job.
-    del variables["ALOFT_JOB_MARK"]
+    for name in {"ALOFT_JOB_MARK", *SETTINGS["secrets"]}:
+        del variables[name]
     arguments += [f"--node-ip-address={address}", f"--num-cpus={cluster['cpus']}", f"--num-gpus={cluster['gpus']}"]
     arguments += [f"--resources={json.dumps(cluster['resources'])}"]
     if cluster["nodes"] == 1:
@@ -168,8 +169,12 @@ def stage() -> None:
     for name in ("prelude", "bashrc"):
         write_private(JOB / name, (scripts / name).read_text())
     write_private(JOB / "run", SETTINGS["run"])
-    names = SETTINGS["secrets"] + SETTINGS["envs"]
-    write_private(JOB / "variables", "".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in names))
+    write_private(JOB / "variables", exports(SETTINGS["secrets"] + SETTINGS["envs"]))
+    write_private(JOB / "python", f'{exports(SETTINGS["secrets"])}exec {shlex.quote(sys.executable)} "$@"\n')
+
+
+def exports(names: list[str]) -> str:
+    return "".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in names)
 
 
 def find_job() -> Any:
@@ -187,10 +192,13 @@ def submit() -> None:
     names = [name for name in own + SETTINGS["envs"] if name not in SETTINGS["secrets"]]
     shell = 'cd ~/sky_workdir; . "${0%/*}/prelude" "$@" <"${0%/*}/variables"; set --; . "$0"'
     tools = SETTINGS["tools"]
+    environment: dict[str, Any] = {"env_vars": {name: os.environ[name] for name in names}}
+    if SETTINGS["secrets"]:
+        environment["py_executable"] = f"sh {shlex.quote(str(JOB / 'python'))}"
     request = {
         "submission_id": SETTINGS["job"],
         "entrypoint": f'exec bash --norc -c {shlex.quote(shell)} "$HOME/.aloft/ray/{SETTINGS["job"]}/run" {tools}',
-        "runtime_env": {"env_vars": {name: os.environ[name] for name in names}},
+        "runtime_env": environment,
         **{name: amount for name, amount in SETTINGS["entrypoint"].items() if amount},
     }
     # The id is ours, so a submission whose reply was lost is found instead of being made again.

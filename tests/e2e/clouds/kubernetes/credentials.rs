@@ -53,6 +53,8 @@ fn contexts_are_regions_and_each_key_goes_to_its_own_server() {
     user.write("dead", config("dead", "http://127.0.0.1:1", "{}"));
     user.set("KUBECONFIG", "a/config:missing::b:shadowed:dead");
 
+    assert_eq!((regions(&user, "--infra k8s"), first.log().len()), (vec![odd.into()], 0));
+    user.configure("kubernetes: {allowed_contexts: all}");
     assert_eq!(regions(&user, "--infra k8s"), [odd, "0123"]);
     assert_eq!(regions(&user, &format!("--infra 'k8s/{odd}'")), [odd]);
     assert_eq!((tokens(&first), tokens(&second)), (vec![TOKEN.to_owned()], vec![OTHER_TOKEN.to_owned()]));

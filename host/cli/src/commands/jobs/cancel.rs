@@ -28,7 +28,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
-        let mut jobs = super::all_jobs(context, client, false).await?;
+        let mut jobs = super::all_jobs(client, true).await?;
         jobs.retain(|job| self.all || self.jobs.contains(&job.id) || (self.name.is_some() && self.name == job.name));
         let unknown = self.jobs.iter().find(|id| jobs.iter().all(|job| job.id != **id)).map(|id| format!(" {id}"));
         if let Some(which) = unknown.or(self.name.filter(|_| jobs.is_empty()).map(|name| format!(" named {name}"))) {

@@ -37,7 +37,7 @@ impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
         let is_meant =
             |job: &ManagedJob| self.job.is_none_or(|id| id == job.id) && (self.name.is_none() || self.name == job.name);
-        let Some(job) = super::all_jobs(context, client, self.refresh).await?.into_iter().find(is_meant) else {
+        let Some(job) = super::all_jobs(client, self.refresh).await?.into_iter().find(is_meant) else {
             let which = self.job.map(|id| format!(" {id}")).or(self.name.map(|name| format!(" named {name}")));
             context.fail(&no_such_job(&which.unwrap_or_default()));
             return Ok(NOT_FOUND);

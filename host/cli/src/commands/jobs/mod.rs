@@ -44,8 +44,8 @@ impl Args {
 }
 
 /// The newest first.
-async fn all_jobs(context: &Context, client: &Client<'_>, wake: bool) -> Result<Vec<ManagedJob>> {
-    Ok(managed::ask(context, client, wake, async || client.jobs().await).await?.into_iter().flatten().rev().collect())
+async fn all_jobs(client: &Client<'_>, wake: bool) -> Result<Vec<ManagedJob>> {
+    Ok(managed::ask(client, wake, async || client.jobs().await).await?.into_iter().flatten().rev().collect())
 }
 
 fn no_such_job(which: &str) -> Error {

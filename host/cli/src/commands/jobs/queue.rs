@@ -29,7 +29,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
-        let mut jobs = super::all_jobs(context, client, self.refresh).await?;
+        let mut jobs = super::all_jobs(client, self.refresh).await?;
         jobs.retain(|job| {
             !(self.skip_finished && job.state.is_final())
                 && (self.status.is_empty()

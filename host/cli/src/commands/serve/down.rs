@@ -32,7 +32,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
         let names: Vec<String> =
-            super::matching(context, client, &self.names).await?.into_iter().map(|service| service.name).collect();
+            super::matching(client, true, &self.names).await?.into_iter().map(|service| service.name).collect();
         let part = self.replica_id.map_or(String::new(), |id| format!("replica {id} of "));
         if names.is_empty() {
             context.terminal.say("No service matches.");

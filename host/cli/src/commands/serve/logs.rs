@@ -28,7 +28,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
-        super::matching(context, client, &[globset::escape(&self.service)]).await?;
+        super::matching(client, false, &[globset::escape(&self.service)]).await?;
         let of = match self.replica {
             Some(id) => LogOf::Replica(self.service, id),
             None if self.controller => LogOf::ServiceSteps(self.service),

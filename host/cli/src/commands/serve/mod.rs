@@ -49,8 +49,8 @@ impl Args {
 }
 
 /// With no names, all. A plain name that matches nothing is an error.
-async fn matching(context: &Context, client: &Client<'_>, names: &[String]) -> Result<Vec<Service>> {
-    let services = managed::ask(context, client, false, async || client.services().await).await?.unwrap_or_default();
+async fn matching(client: &Client<'_>, wake: bool, names: &[String]) -> Result<Vec<Service>> {
+    let services = managed::ask(client, wake, async || client.services().await).await?.unwrap_or_default();
     let known: Vec<String> = services.iter().map(|service| service.name.clone()).collect();
     crate::selection::by_names(
         services,

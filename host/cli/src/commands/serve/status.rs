@@ -17,7 +17,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context, client: &Client<'_>) -> Result<Code> {
-        let services = super::matching(context, client, &self.names).await?;
+        let services = super::matching(client, false, &self.names).await?;
         let endpoints = client.endpoints(&services).await;
         if self.endpoint {
             let [url] = &endpoints?[..] else {

@@ -54,7 +54,7 @@ impl Update {
     pub async fn run(self, context: &Context, aloft: &Aloft, client: &Client<'_>) -> Result<Code> {
         let (source, name) = (self.task.file_source(self.file.as_ref())?, &self.service);
         TaskFlags::read_source(context, aloft, &source)?;
-        let name = &super::matching(context, client, &[globset::escape(name)])
+        let name = &super::matching(client, false, &[globset::escape(name)])
             .await?
             .pop()
             .map_or(name.clone(), |found| found.name);
