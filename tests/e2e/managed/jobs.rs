@@ -131,3 +131,32 @@ fn what_cannot_be_a_job_or_a_service_is_refused_with_no_controller_made() {
     }
     assert_eq!(user.statuses(""), [""; 0]);
 }
+
+#[test]
+fn a_plugin_that_the_job_does_not_use_stays_at_home_and_one_that_it_does_goes_along() {
+    let user = User::new();
+    user.write("frozen.wasm", crate::harness::guests::build("aloft-test-frozen"));
+    user.ok("plugin install -y --allow this-machine frozen.wasm");
+    user.configure("providers: {frozen: {poll_ms: 30}}");
+    assert_eq!(user.ok("jobs launch -y --infra local echo without"), "without\n");
+    assert!(user.ok("jobs launch -y --infra frozen 'echo $SKYPILOT_CLUSTER_INFO'").contains(r#""cloud":"frozen""#));
+}
+
+#[test]
+fn a_controller_that_was_stopped_goes_on_when_it_is_started() {
+    let user = User::new();
+    let finish = user.path("finish");
+    user.ok(&format!(
+        "jobs launch -y -d --infra local 'until [ -e {} ]; do sleep 0.1; done; echo done'",
+        finish.display()
+    ));
+    await_job(&user, 1, "RUNNING");
+    user.run("stop -y aloft-jobs-controller").exits(0).says("unwatched");
+    user.write("finish", "");
+    user.ok("start -y aloft-jobs-controller");
+    let log = |path: &std::path::PathBuf| {
+        path.ends_with("output/jobs/1") && std::fs::read(path).is_ok_and(|log| log == b"done\n")
+    };
+    poll("it has run the job again, unasked", || files_below(&user.aloft_home()).iter().any(log).then_some(()));
+    assert_eq!(await_job(&user, 1, "SUCCEEDED")["recoveries"], 1);
+}

@@ -132,6 +132,18 @@ fn what_is_missing_denied_or_cannot_be_mounted_is_reported_before_buying_and_oth
         user.write("task.yaml", "file_mounts: {~/c: {source: 's3://open'}}\nrun: cat ~/c/file");
         assert_eq!(user.run("launch -y --down --infra local task.yaml").exits(0).says("read-only").stdout, "public");
 
+        user.write("task.yaml", "file_mounts: {~/b: {name: remade, persistent: false}}\nrun: cat ~/b/task.yaml");
+        user.ok("jobs launch -y --infra local --send-key task.yaml");
+        user.ok("down -y aloft-jobs-controller");
+
+        // The bucket goes from under the mount, so its upload can never succeed.
+        s3.put(user, "doomed", "");
+        user.write("task.yaml", "file_mounts: {~/d: {source: 's3://doomed'}}\nrun: ls ~/d");
+        user.ok("launch -y -c a --infra local --send-key task.yaml");
+        assert_eq!(s3.ask(user, "-X DELETE", "doomed"), "");
+        assert!(user.run("exec a 'echo lost > ~/d/file; true'").exits(100).stdout.contains("cannot upload file"));
+        user.ok("down -y a");
+
         s3.put(user, "remade/.aloft-bucket", "somebody else made it anew");
         let deleted = user.json("storage delete -y theirs remade");
         assert_eq!([&deleted[0]["deleted"], &deleted[1]["deleted"]], [false, false]);

@@ -86,6 +86,7 @@ fn everything_happens_inside_the_image_and_again_after_a_restart() {
         user.ok("cancel -y a");
         user.run("ssh a pidof sleep").exits(1);
 
+        user.fails(&format!("{launch}=sesame --config docker.run_options=--init"), "node", &["would erase its files"]);
         user.ok("stop -y a");
         user.ok("start -y a");
         assert_eq!(user.ok("exec a 'cat /prepared; ls /results/'"), "set up inside\n0\n1\n");

@@ -13,7 +13,7 @@ use crate::recording::Tape;
 use crate::report::{Checked, Flaw, passed, require, skipped};
 
 const DISK_TIER: &str = "disk-tier";
-pub const KNOWN: [&str; 15] = [
+pub const KNOWN: [&str; 17] = [
     feature::ZONES,
     feature::MULTI_NODE,
     feature::SPOT,
@@ -27,7 +27,9 @@ pub const KNOWN: [&str; 15] = [
     feature::STOP,
     feature::SPOT_STOP,
     feature::DOCKER_HOST,
+    feature::MOUNT,
     feature::CONTROLLER,
+    feature::CONTROLLER_WHEN_NAMED,
     feature::RAY_JOBS,
 ];
 

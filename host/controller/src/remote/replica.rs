@@ -33,7 +33,8 @@ pub(super) async fn see_through(
     mut retired: watch::Receiver<bool>,
 ) -> Result<()> {
     let log = watcher.home.log(&LogOf::Replica(service.clone(), id));
-    let driver = Driver { watcher: &watcher, cluster: format!("{service}-{id}"), service, id, log };
+    let driver =
+        Driver { watcher: &watcher, balancer: &balancer, cluster: format!("{service}-{id}"), service, id, log };
     if driver.record()?.1.state.is_alive() {
         tokio::select! {
             end = driver.serve() => driver.give_up(end?)?,
@@ -63,6 +64,7 @@ fn of_loss(loss: Loss) -> End {
 
 struct Driver<'a> {
     watcher: &'a Watcher,
+    balancer: &'a Balancer,
     service: String,
     id: u32,
     cluster: String,
@@ -91,7 +93,11 @@ impl Driver<'_> {
                 (service.failures, service.reason) = (0, None);
             }
         };
-        self.watcher.change_service(&self.service, edit).map(drop)
+        // At once, so that a request which follows the word `READY` is served.
+        if let Some(service) = self.watcher.change_service(&self.service, edit)? {
+            super::service::route(self.balancer, &service);
+        }
+        Ok(())
     }
 
     fn run(&self, job: u64) -> Run<'_> {

@@ -74,9 +74,7 @@ pub(super) async fn keep_up(watcher: Rc<Watcher>, name: String) -> Result<()> {
         else {
             break;
         };
-        balancer.set_replicas(
-            scaling::serving(&service).filter_map(|replica| Some((replica.id, replica.endpoint.clone()?))),
-        );
+        route(&balancer, &service);
         if listening.is_none() && !is_going_down {
             let bound = balancer.listen((room::listening_address(), service.port).into());
             let reason = bound
@@ -122,6 +120,11 @@ pub(super) async fn keep_up(watcher: Rc<Watcher>, name: String) -> Result<()> {
         tokio::time::sleep(TICK).await;
     }
     Ok(())
+}
+
+pub(super) fn route(balancer: &Balancer, service: &Service) {
+    balancer
+        .set_replicas(scaling::serving(service).filter_map(|replica| Some((replica.id, replica.endpoint.clone()?))));
 }
 
 fn adopt(watcher: &Watcher, balancer: &Balancer, token: &str) -> Result<Spec> {

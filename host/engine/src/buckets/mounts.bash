@@ -4,7 +4,8 @@ shopt -s nullglob
 root=${0%/*}
 stall_rounds=3000
 
-server() { grep -lsaxzF -- "$1/cache" /proc/[0-9]*/cmdline | head -n 1 | cut -d/ -f3; }
+# As an argument, the pattern would find grep itself.
+server() { grep -lsaxzF -f - /proc/[0-9]*/cmdline <<<"$1/cache" | head -n 1 | cut -d/ -f3; }
 
 # A dead rclone leaves a mount that answers nothing.
 is_served() { [ -n "$(server "$1")" ] && mountpoint -q -- "$(<"$1/place")"; }
@@ -55,11 +56,11 @@ failures() { grep -cs ERROR "$1/log"; }
 
 # Gives up after ten failures for each file, or after ten minutes in which rclone has read nothing to send.
 flush_one() {
-  local left before sent read rounds=0 stalled=0 known
+  local left before sent read rounds=0 stalled=0 restarts=0 known
   while left=$(unsent "$1") && [ -n "$left" ]; do
-    if ((rounds == 0)) && grep -qF vfs-write-back=0s "$1/start"; then
-      # Such a mount tries again only when it starts.
-      stop "$1" || stalled=$stall_rounds
+    if ((stalled > 25 && $(failures "$1") + 0 > 0)) && grep -qF vfs-write-back=0s "$1/start"; then
+      # Such a mount tries again only while it starts, so it is restarted once.
+      if ((restarts++ == 0)) && stop "$1"; then stalled=0; else stalled=$stall_rounds; fi
     fi
     is_served "$1" || restore || return
     ((++rounds % 50 != 10)) || echo "aloft: uploading $(wc -l <<<"$left") files from $(<"$1/place")"

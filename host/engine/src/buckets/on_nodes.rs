@@ -159,7 +159,7 @@ impl BucketMount {
     fn all_flags(&self, in_container: bool) -> Vec<String> {
         let of_mode: &[&str] = match self.mode {
             Mode::Copy => &["--transfers=16"],
-            // A file is in the store when `close` returns.
+            // A file is uploaded as soon as it is closed.
             Mode::Mount => {
                 &["--vfs-cache-mode=writes", "--vfs-write-back=0s", "--dir-cache-time=5s", "--vfs-cache-max-age=5m"]
             }

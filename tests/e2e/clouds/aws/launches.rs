@@ -67,3 +67,19 @@ fn nodes_end_themselves_with_no_key() {
         assert_eq!(user.statuses("-r"), [""; 0]);
     });
 }
+
+#[test]
+fn nodes_get_an_identity_only_if_the_config_names_one() {
+    on_aws(|sim, user| {
+        let asked = || {
+            sim.log()
+                .iter()
+                .filter(|entry| String::from_utf8_lossy(&entry.request.body).contains("IamInstanceProfile.Name=nodes"))
+                .count()
+        };
+        user.ok("launch -y --down --infra aws true");
+        assert_eq!(asked(), 0);
+        user.ok("launch -y --down --infra aws --config providers.aws.settings.node_identity=nodes true");
+        assert_eq!(asked(), 1);
+    });
+}

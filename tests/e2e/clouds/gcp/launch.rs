@@ -60,3 +60,13 @@ fn a_tpu_node_is_refused_an_autostop_that_would_leave_it_billing() {
     user.run("launch -y -i 5 node.yaml").exits(1).says("cannot end themselves");
     assert_eq!(sim.cloud().world().peak_machines(), 0);
 }
+
+#[test]
+fn nodes_get_the_identity_that_the_config_names() {
+    on_real_machines(|sim, user| {
+        let account = "nodes@main-project.iam.gserviceaccount.com";
+        user.ok(&format!("launch -y --down --infra gcp --config providers.gcp.settings.node_identity={account} true"));
+        let insert = sim.log().into_iter().rfind(|entry| entry.request.is("POST", super::INSTANCES)).unwrap();
+        assert_eq!(insert.request.json()["serviceAccounts"][0]["email"], account);
+    });
+}

@@ -24,7 +24,7 @@ RevokeSecurityGroupIngress GroupId IpPermissions.N.IpProtocol IpPermissions.N.Fr
   IpPermissions.N.IpRanges.N.CidrIp IpPermissions.N.Groups.N.GroupId
 DeleteSecurityGroup GroupId
 RunInstances ImageId InstanceType ClientToken UserData MinCount MaxCount InstanceInitiatedShutdownBehavior \
-  MetadataOptions.HttpTokens NetworkInterface.N.DeviceIndex NetworkInterface.N.SubnetId \
+  IamInstanceProfile.Name MetadataOptions.HttpTokens NetworkInterface.N.DeviceIndex NetworkInterface.N.SubnetId \
   NetworkInterface.N.SecurityGroupId.N NetworkInterface.N.AssociatePublicIpAddress BlockDeviceMapping.N.DeviceName \
   BlockDeviceMapping.N.Ebs.VolumeSize BlockDeviceMapping.N.Ebs.VolumeType BlockDeviceMapping.N.Ebs.DeleteOnTermination \
   BlockDeviceMapping.N.Ebs.Encrypted BlockDeviceMapping.N.Ebs.Iops BlockDeviceMapping.N.Ebs.Throughput \
