@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use aloft::provider::{Clock, SystemClock, text};
 use comfy_table::{ContentArrangement, Table, presets};
+use console::Term;
+use textwrap::{Options, WordSplitter};
 
 /// What a shell reports for a process that a closed pipe has killed.
 pub const BROKEN_PIPE: i32 = 141;
@@ -61,6 +63,17 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         column.set_padding((0, if at + 1 < N { 2 } else { 0 }));
     }
     table.trim_fmt()
+}
+
+/// On a terminal, breaks long lines between words. A word stays whole, since it may be a URL or a name to copy.
+pub fn prose(screen: &Term, text: &str) -> String {
+    let Some((_, width)) = screen.size_checked() else { return text.into() };
+    let fill = |line: &str| {
+        let indent = " ".repeat((line.len() - line.trim_start_matches(' ').len()).max(4));
+        let whole_words = Options::new(width.into()).break_words(false).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::fill(line, whole_words.subsequent_indent(&indent))
+    };
+    text.lines().map(fill).collect::<Vec<_>>().join("\n")
 }
 
 pub fn dollars(amount: Option<f64>) -> String {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use aloft::engine::{Error, Event, Result, Tried};
-use console::style;
+use console::{StyledObject, Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// With no terminal, how often a long wait is mentioned.
@@ -88,9 +88,7 @@ impl Terminal {
             (Event::FailedOver(tried), _) => {
                 state.line(&format!("  {}/{}: {}", tried.cloud, place(&tried), tried.kind.describe()))
             }
-            (Event::Warning(warning), _) => {
-                state.line(&format!("{} {warning}", style("warning:").for_stderr().yellow().bold()))
-            }
+            (Event::Warning(warning), _) => state.line(&labelled(style("warning:").yellow(), &warning)),
             (Event::Trace(line), _) if self.verbose => state.line(&style(line).for_stderr().dim().to_string()),
             _ => {}
         }
@@ -111,8 +109,7 @@ impl Terminal {
     }
 
     pub fn error(&self, error: &Error) {
-        let mut lines =
-            vec![format!("{} {}", style("error:").for_stderr().red().bold(), error.message.replace('\n', "\n  "))];
+        let mut lines = vec![labelled(style("error:").red(), &error.message.replace('\n', "\n  "))];
         if let Some(at) = &error.details.location {
             let margin = " ".repeat(at.line.to_string().len());
             lines.push(format!(
@@ -142,7 +139,7 @@ impl Terminal {
                     .then(|| format!("and {} more, which -o json lists", tried.len() - MOST_TRIED_SHOWN)),
             );
         }
-        lines.extend(error.hint.lines().map(|hint| format!("{} {hint}", style("hint:").for_stderr().cyan().bold())));
+        lines.extend(error.hint.lines().map(|hint| labelled(style("hint:").cyan(), hint)));
         self.say(&lines.join("\n"));
     }
 
@@ -173,6 +170,10 @@ impl Terminal {
             matches!((answer.trim().to_lowercase().as_str(), default), ("y" | "yes", _) | ("", true))
         })
     }
+}
+
+fn labelled(label: StyledObject<&str>, text: &str) -> String {
+    crate::output::prose(&Term::stderr(), &format!("{} {text}", label.for_stderr().bold()))
 }
 
 fn place(tried: &Tried) -> &str {

@@ -191,3 +191,13 @@ async fn the_embedding_example_runs_a_task_and_leaves_nothing() {
     assert!(embed::run_task(setup, &mut log).await.unwrap());
     assert_eq!((String::from_utf8(log).unwrap().as_str(), user.statuses("")), ("hello from 1 node\n", vec![]));
 }
+
+#[test]
+fn advice_breaks_between_words_on_a_terminal_and_never_in_a_pipe() {
+    let user = User::new();
+    user.write("narrow.sh", format!("stty cols 60 rows 20; {} check; true", env!("CARGO_BIN_EXE_aloft")));
+    let (shown, piped) = (user.shell("TERM=dumb script -qec 'sh narrow.sh 2>/dev/null' /dev/null"), user.ok("check"));
+    let longest = |text: &str| text.lines().map(str::len).max().unwrap();
+    assert!(longest(&shown) <= 60 && longest(&piped) > 80, "{shown}");
+    assert_eq!(Vec::from_iter(shown.split_whitespace()), Vec::from_iter(piped.split_whitespace()));
+}

@@ -1,7 +1,7 @@
 use aloft::engine::{CloudCheck, Result};
-use console::style;
+use console::{Term, style};
 
-use crate::{Code, Context};
+use crate::{Code, Context, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,5 +22,5 @@ fn render(check: &CloudCheck) -> String {
     let state = if check.enabled { style("enabled").green() } else { style("disabled").yellow() };
     let detail = check.detail.as_ref().map_or(String::new(), |detail| format!(": {detail}"));
     let notes: String = check.hint.iter().chain(&check.notice).map(|note| format!("\n    {note}")).collect();
-    format!("{}: {state}{detail}{notes}", style(&check.cloud).bold())
+    output::prose(&Term::stdout(), &format!("{}: {state}{detail}{notes}", style(&check.cloud).bold()))
 }

@@ -115,7 +115,7 @@ fn summary(offers: &[AcceleratorOffer]) -> String {
             or_dash(offers[0].device_memory_gb),
             counts.join(","),
             or_dash(each.map(|(offer, each)| price(offer, Some(each)))),
-            clouds.join(","),
+            clouds.join(" "),
         ]
     };
     table(["NAME", "GB", "COUNTS", "FROM $/HOUR", "CLOUDS"], offers.chunk_by(|a, b| a.name == b.name).map(row))
