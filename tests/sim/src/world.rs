@@ -211,11 +211,6 @@ impl World {
         position
     }
 
-    /// For a change to state that a cloud keeps outside the world.
-    pub fn note_change(&mut self) {
-        self.changes += 1;
-    }
-
     pub(crate) fn changes(&self) -> u64 {
         self.changes
     }
