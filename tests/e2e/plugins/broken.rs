@@ -6,7 +6,7 @@ use std::path::Path;
 use aloft_sim::Sim;
 use aloft_sim::clouds::acme::Acme;
 
-use super::{EXAMPLE, add_to_config, install, listed, shell};
+use super::{EXAMPLE, install, listed, shell};
 use crate::harness::{User, guests};
 
 fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -51,11 +51,11 @@ fn broken_plugins_break_no_command_for_the_others() {
     ];
     for (name, _) in problems {
         install(&mut user, &shell(name, "config_keys = ['size']\norigins = [{url = 'https://a.test'}]"));
-        add_to_config(&user, &format!("  {name}: {{poll_ms: 5}}\n"));
+        user.configure(&format!("providers: {{{name}: {{poll_ms: 5}}}}"));
     }
     // This one is whole, and crashes in every call.
     install(&mut user, &shell("crashes", ""));
-    add_to_config(&user, "ungranted: {size: 3}\n");
+    user.configure("ungranted: {size: 3}");
     edit(&folder.join("cut.wasm"), |bytes| bytes.truncate(100));
     fs::remove_file(folder.join("missing.wasm")).unwrap();
     fs::remove_file(folder.join("ungranted.grant.json")).unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use aloft_sim::clouds::acme::Acme;
 use serde_json::json;
 
-use super::{EXAMPLE, add_to_config, install, key_from, listed, shell};
+use super::{EXAMPLE, install, key_from, listed, shell};
 use crate::harness::{Run, User, guests, on_ssh};
 
 #[test]
@@ -14,7 +14,7 @@ fn an_installed_cloud_works_everywhere_and_stays_while_a_cluster_needs_it() {
     let mut user = User::of(&sim);
     user.write("task.yaml", "resources: {infra: acme/south, accelerators: L4}\nrun: echo ran-$SKYPILOT_NUM_NODES\n");
     user.fails("validate task.yaml", "invalid", &["unknown cloud `acme`"]);
-    add_to_config(&user, "  acme: {poll_ms: 50}\n");
+    user.configure("providers: {acme: {poll_ms: 50}}");
     install(&mut user, &guests::build(EXAMPLE));
 
     user.ok("validate task.yaml");

@@ -84,8 +84,3 @@ fn assert_conforms(report: &Value) {
         assert!(passed.contains(name), "{name} was not checked: {report}");
     }
 }
-
-fn add_to_config(user: &User, lines: &str) {
-    let path = user.aloft_home().join("config.yaml");
-    std::fs::write(&path, std::fs::read_to_string(&path).unwrap() + lines).unwrap();
-}

@@ -7,7 +7,7 @@ use std::process::Command;
 use aloft_sim::clouds::acme::{Acme, KEY};
 use aloft_sim::{Cloud, program};
 
-use super::{add_to_config, assert_conforms, test};
+use super::{assert_conforms, test};
 use crate::harness::{Run, User, on_ssh};
 
 /// The built project in the folder `name` passes its own recording, installs, and runs a task.
@@ -17,7 +17,7 @@ fn assert_works(mut user: User, name: &str, variable: &str) {
     user.set(&format!("ALOFT_{variable}_ENDPOINT"), &sim.endpoint());
     user.set(&format!("{variable}_API_KEY"), KEY);
     user.run(&format!("plugin install -y {name}")).exits(0).says(&format!("https://api.{name}.example"));
-    add_to_config(&user, &format!("  {name}: {{poll_ms: 50}}\n"));
+    user.configure(&format!("providers: {{{name}: {{poll_ms: 50}}}}"));
     sim.cloud().world_mut().set_capacity(Some("north"), false);
     let launched = user.run(&format!("launch -y -c one --infra {name} --gpus L4 'echo ran-$((6 * 7))'")).exits(0);
     assert!(launched.says("north: no capacity").stdout.contains("ran-42"));
