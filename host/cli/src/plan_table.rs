@@ -88,12 +88,17 @@ impl<'a> PlanTable<'a> {
         if let Some(limit) = self.limit {
             return candidates.iter().take(limit).collect();
         }
-        let mut seen = HashSet::new();
-        candidates
-            .iter()
-            .filter(|candidate| seen.insert((candidate.cloud(), candidate.alternative)))
-            .take(MAX_ROWS)
-            .collect()
+        let mut shown: Vec<&Candidate> = Vec::new();
+        for candidate in candidates {
+            let is_alike = |other: &&Candidate| {
+                std::ptr::eq(other.manifest(), candidate.manifest())
+                    && other.alternative == candidate.alternative
+            };
+            if shown.len() < MAX_ROWS && !shown.iter().any(is_alike) {
+                shown.push(candidate);
+            }
+        }
+        shown
     }
 
     /// Each source of the prices that are shown, with its clouds.

@@ -17,20 +17,24 @@ pub struct Market {
 }
 
 /// The part of a divisible machine that a task takes.
-#[derive(Clone)]
 pub(crate) struct Share {
     pub vcpus: f64,
     pub memory_gib: f64,
     pub accelerator: Option<Accelerator>,
 }
 
+/// What a cloud sells, and at what price.
+pub(crate) struct Sale {
+    pub market: Arc<Market>,
+    pub hit: Hit,
+    pub share: Option<Box<Share>>,
+    pub disk_price: Option<f64>,
+}
+
 #[derive(Clone)]
 pub struct Candidate {
-    pub(crate) market: Arc<Market>,
     /// Shared, since like stages of a pipeline each have a copy of every candidate.
-    pub(crate) hit: Arc<Hit>,
-    pub(crate) share: Option<Box<Share>>,
-    pub(crate) disk_price: Option<f64>,
+    pub(crate) sale: Arc<Sale>,
     /// The position, among the task's alternatives, of the one that this satisfies.
     pub alternative: usize,
     pub use_spot: bool,
@@ -38,11 +42,11 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn manifest(&self) -> &Manifest {
-        &self.market.manifest
+        &self.sale.market.manifest
     }
 
     pub fn cloud(&self) -> &str {
-        &self.market.manifest.name
+        &self.sale.market.manifest.name
     }
 
     pub fn instance_type(&self) -> &str {
@@ -54,19 +58,21 @@ impl Candidate {
     }
 
     pub fn vcpus(&self) -> f64 {
-        self.share
+        self.sale
+            .share
             .as_ref()
             .map_or(self.host().vcpus, |share| share.vcpus)
     }
 
     pub fn memory_gib(&self) -> f64 {
-        self.share
+        self.sale
+            .share
             .as_ref()
             .map_or(self.host().memory_gib, |share| share.memory_gib)
     }
 
     pub fn accelerator(&self) -> Option<&Accelerator> {
-        match &self.share {
+        match &self.sale.share {
             Some(share) => share.accelerator.as_ref(),
             None => self.add_on().unwrap_or(self.host()).accelerator.as_ref(),
         }
@@ -81,43 +87,44 @@ impl Candidate {
         self.first_place()
             .zone
             .as_deref()
-            .filter(|_| self.hit.in_one_zone)
+            .filter(|_| self.sale.hit.in_one_zone)
     }
 
     /// Each zone to try in turn: a single None on a cloud without zones.
     pub fn zones(&self) -> impl Iterator<Item = Option<&str>> {
-        self.hit
-            .places
-            .iter()
-            .map(|&place| self.market.catalog.places()[place as usize].zone.as_deref())
+        self.sale.hit.places.iter().map(|&place| {
+            self.sale.market.catalog.places()[place as usize]
+                .zone
+                .as_deref()
+        })
     }
 
     /// Dollars an hour for one node, if the cloud says.
     pub fn hourly_price(&self) -> Option<f64> {
-        self.hit.price.dollars()
+        self.sale.hit.price.dollars()
     }
 
     /// The part of [`Self::hourly_price`] that is for the disk, where the cloud's plugin prices that.
     pub fn disk_hourly_price(&self) -> Option<f64> {
-        self.hourly_price().and(self.disk_price)
+        self.hourly_price().and(self.sale.disk_price)
     }
 
     /// Whether it costs something, and its price list does not say how much.
     pub fn has_unknown_price(&self) -> bool {
-        self.hit.price == Price::Unknown
+        self.sale.hit.price == Price::Unknown
     }
 
     pub fn is_sold_out(&self) -> bool {
-        self.hit.sold_out
+        self.sale.hit.sold_out
     }
 
     pub fn is_approximate(&self) -> bool {
-        self.market.catalog.is_approximate()
+        self.sale.market.catalog.is_approximate()
     }
 
     /// The date of the plugin's own list prices, if its price is one of them.
     pub fn list_price_date(&self) -> Option<&str> {
-        match &self.market.catalog.provenance().source {
+        match &self.sale.market.catalog.provenance().source {
             Source::ListPrices(as_of) => Some(as_of),
             Source::Fetched | Source::Imported => None,
         }
@@ -133,17 +140,18 @@ impl Candidate {
     }
 
     fn host(&self) -> &MachineType {
-        &self.market.catalog.machine_types()[self.hit.host as usize]
+        &self.sale.market.catalog.machine_types()[self.sale.hit.host as usize]
     }
 
     fn add_on(&self) -> Option<&MachineType> {
-        self.hit
+        self.sale
+            .hit
             .add_on
-            .map(|add_on| &self.market.catalog.machine_types()[add_on as usize])
+            .map(|add_on| &self.sale.market.catalog.machine_types()[add_on as usize])
     }
 
     fn first_place(&self) -> &Place {
-        &self.market.catalog.places()[self.hit.places[0] as usize]
+        &self.sale.market.catalog.places()[self.sale.hit.places[0] as usize]
     }
 }
 

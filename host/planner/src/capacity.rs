@@ -23,7 +23,7 @@ impl Candidate {
     /// Whether a reservation has room for it.
     #[doc(hidden)]
     pub fn is_reserved(&self) -> bool {
-        self.hit.is_reserved
+        self.sale.hit.is_reserved
     }
 }
 

@@ -47,7 +47,7 @@ fn precedence(task: &Task, candidate: &Candidate) -> (usize, bool, bool, bool) {
         } else {
             0
         },
-        !candidate.hit.is_reserved,
+        !candidate.sale.hit.is_reserved,
         candidate.is_sold_out(),
         candidate.has_unknown_price(),
     )
@@ -62,11 +62,12 @@ pub fn order(
     let market_of = |candidate: &Candidate| {
         markets
             .iter()
-            .position(|market| Arc::ptr_eq(market, &candidate.market))
+            .position(|market| Arc::ptr_eq(market, &candidate.sale.market))
             .unwrap_or(0)
     };
-    let running =
-        |task: &Task, candidate: &Candidate| candidate.hit.price.cost() * f64::from(task.nodes());
+    let running = |task: &Task, candidate: &Candidate| {
+        candidate.sale.hit.price.cost() * f64::from(task.nodes())
+    };
     let fetching = |task: &Task, cloud: &str| {
         let Some(inputs) = &task.inputs else {
             return 0.0;
@@ -140,8 +141,8 @@ pub fn order(
             (precedence(task, candidate), rank)
         });
         if let Some(chosen) = plan.candidates.first() {
-            plan.egress_cost = receiving(&chosen.market) + fetching(task, chosen.cloud());
-            previous = Some((task, chosen.market.clone()));
+            plan.egress_cost = receiving(&chosen.sale.market) + fetching(task, chosen.cloud());
+            previous = Some((task, chosen.sale.market.clone()));
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use aloft_provider::{Image, Manifest, text};
 use aloft_task::{AcceleratorChoice, Execution, Resources, Task};
 
+use crate::candidate::Sale;
 use crate::explain::describe;
 use crate::gpus::Meaning;
 use crate::needs::needs;
@@ -112,22 +113,16 @@ impl Planner {
         }
         if demand.alternatives.len() > 1 {
             let mut seen = HashSet::new();
-            plan.candidates.retain(
-                |Candidate {
-                     market,
-                     hit,
-                     use_spot,
-                     ..
-                 }| {
-                    seen.insert((
-                        Arc::as_ptr(market),
-                        hit.host,
-                        hit.add_on,
-                        hit.places.clone(),
-                        *use_spot,
-                    ))
-                },
-            );
+            plan.candidates.retain(|candidate| {
+                let Sale { market, hit, .. } = &*candidate.sale;
+                seen.insert((
+                    Arc::as_ptr(market),
+                    hit.host,
+                    hit.add_on,
+                    hit.places.clone(),
+                    candidate.use_spot,
+                ))
+            });
         }
         let mut said = HashSet::new();
         let used: HashSet<String> = self
@@ -136,7 +131,7 @@ impl Planner {
             .filter(|market| {
                 plan.candidates
                     .iter()
-                    .any(|candidate| Arc::ptr_eq(&candidate.market, market))
+                    .any(|candidate| Arc::ptr_eq(&candidate.sale.market, market))
             })
             .map(|market| market.manifest.name.clone())
             .collect();
@@ -244,10 +239,12 @@ impl Planner {
                     ))
                 });
                 is_new.then(|| Candidate {
-                    disk_price: want.disk_price(&market.catalog, hit.host),
-                    market: market.clone(),
-                    hit: Arc::new(hit),
-                    share,
+                    sale: Arc::new(Sale {
+                        disk_price: want.disk_price(&market.catalog, hit.host),
+                        market: market.clone(),
+                        hit,
+                        share,
+                    }),
                     alternative,
                     use_spot: want.spot,
                 })

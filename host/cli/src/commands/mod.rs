@@ -39,6 +39,7 @@ mod validate;
 mod volumes;
 
 use aloft::engine::Result;
+use futures::future::LocalBoxFuture;
 
 use crate::{Code, Context};
 
@@ -180,45 +181,55 @@ pub enum Eager {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<Code> {
-        match self {
-            Self::Launch(args) => args.run(context).await,
-            Self::Exec(args) => args.run(context).await,
-            Self::Plan(args) => args.run(context).await,
-            Self::Validate(args) => args.run(context),
-            Self::Status(args) => args.run(context).await,
-            Self::Queue(args) => args.run(context).await,
-            Self::Logs(args) => args.run(context).await,
-            Self::Cancel(args) => args.run(context).await,
-            Self::Eager(Eager::Ssh(args)) => args.run(context).await,
-            Self::SshConfig(args) => args.run(context).await,
-            Self::Stop(args) => args.run(context).await,
-            Self::Start(args) => args.run(context).await,
-            Self::Autostop(args) => args.run(context).await,
-            Self::Limit(args) => args.run(context).await,
-            Self::Top(args) => args.run(context).await,
-            Self::Dashboard(args) => args.run(context, "").await,
-            Self::Down(args) => args.run(context).await,
-            Self::Jobs(args) => args.run(context).await,
-            Self::Serve(args) => args.run(context).await,
-            Self::Controller(args) => args.run().await,
-            Self::Storage(args) => args.run(context).await,
-            Self::Volumes(args) => args.run(context).await,
-            Self::Gc(args) => args.run(context).await,
-            Self::Adopt(args) => args.run(context).await,
-            Self::State(args) => args.run(context).await,
-            Self::Spend => spend::run(context).await,
-            Self::CostReport(args) => args.run(context).await,
-            Self::Check(args) => args.run(context).await,
-            Self::Identity(args) => args.run(context).await,
-            Self::Gpus(args) => args.run(context).await,
-            Self::Catalog(args) => args.run(context).await,
-            Self::Plugin(args) => args.run(context).await,
-            Self::Ray(args) => args.run(context).await,
-            Self::Completions(args) => args.run(),
-            Self::Man => generate::man_page(),
-            Self::Schema(args) => args.run(context),
-            Self::Api(args) => args.run(context),
-            Self::ShowGpus(args) => args.run(context).await,
-        }
+        let work = match self {
+            Self::Launch(args) => boxed(|| args.run(context)),
+            Self::Exec(args) => boxed(|| args.run(context)),
+            Self::Plan(args) => boxed(|| args.run(context)),
+            Self::Validate(args) => return args.run(context),
+            Self::Status(args) => boxed(|| args.run(context)),
+            Self::Queue(args) => boxed(|| args.run(context)),
+            Self::Logs(args) => boxed(|| args.run(context)),
+            Self::Cancel(args) => boxed(|| args.run(context)),
+            Self::Eager(Eager::Ssh(args)) => boxed(|| args.run(context)),
+            Self::SshConfig(args) => boxed(|| args.run(context)),
+            Self::Stop(args) => boxed(|| args.run(context)),
+            Self::Start(args) => boxed(|| args.run(context)),
+            Self::Autostop(args) => boxed(|| args.run(context)),
+            Self::Limit(args) => boxed(|| args.run(context)),
+            Self::Top(args) => boxed(|| args.run(context)),
+            Self::Dashboard(args) => boxed(|| args.run(context, "")),
+            Self::Down(args) => boxed(|| args.run(context)),
+            Self::Jobs(args) => boxed(|| args.run(context)),
+            Self::Serve(args) => boxed(|| args.run(context)),
+            Self::Controller(args) => boxed(|| args.run()),
+            Self::Storage(args) => boxed(|| args.run(context)),
+            Self::Volumes(args) => boxed(|| args.run(context)),
+            Self::Gc(args) => boxed(|| args.run(context)),
+            Self::Adopt(args) => boxed(|| args.run(context)),
+            Self::State(args) => boxed(|| args.run(context)),
+            Self::Spend => boxed(|| spend::run(context)),
+            Self::CostReport(args) => boxed(|| args.run(context)),
+            Self::Check(args) => boxed(|| args.run(context)),
+            Self::Identity(args) => boxed(|| args.run(context)),
+            Self::Gpus(args) => boxed(|| args.run(context)),
+            Self::Catalog(args) => boxed(|| args.run(context)),
+            Self::Plugin(args) => boxed(|| args.run(context)),
+            Self::Ray(args) => boxed(|| args.run(context)),
+            Self::Completions(args) => return args.run(),
+            Self::Man => return generate::man_page(),
+            Self::Schema(args) => return args.run(context),
+            Self::Api(args) => return args.run(context),
+            Self::ShowGpus(args) => boxed(|| args.run(context)),
+        };
+        work.await
     }
+}
+
+/// Out of line, or every command would begin by touching as much stack as the largest one needs.
+#[inline(never)]
+fn boxed<'a, F>(begin: impl FnOnce() -> F) -> LocalBoxFuture<'a, Result<Code>>
+where
+    F: Future<Output = Result<Code>> + 'a,
+{
+    Box::pin(begin())
 }

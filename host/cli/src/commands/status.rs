@@ -51,6 +51,8 @@ impl Args {
         } else {
             self.show_clusters(context, &aloft, &clusters).await?;
         }
+        // The process is about to end, which frees all this far quicker.
+        std::mem::forget(aloft);
         Ok(0)
     }
 
