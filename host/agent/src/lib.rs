@@ -1,6 +1,7 @@
 //! What the host shares with the program that runs on nodes, which is in `program/`. Both always
 //! come from one build, so the protocol has no version of its own.
 
+pub mod bootstrap;
 pub mod folder_node;
 pub mod frame;
 pub mod hooks;

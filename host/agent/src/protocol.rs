@@ -115,6 +115,9 @@ pub enum Request {
     },
     /// Answered with `GpuUse`.
     GpuUse(Vec<JobId>),
+    /// After `Introduce`: has the head log in to each of these, unless it has a tunnel there
+    /// already. Answered with `Tunnels`.
+    OpenTunnels(Vec<Worker>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,6 +144,7 @@ pub enum Reply {
     History(Vec<Vec<Sample>>),
     /// Each job's mean, in percent.
     GpuUse(Vec<Option<f64>>),
+    Tunnels(Tunnels),
 }
 
 /// What the host needs to know so that other nodes can reach this one.
@@ -165,6 +169,24 @@ pub struct SshPeer {
     pub host: String,
     pub port: u16,
     pub user: String,
+}
+
+/// A node that the head is to log in to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worker {
+    /// That of its [`SshPeer`].
+    pub alias: String,
+    pub node_id: String,
+}
+
+/// The head's ways to its workers.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tunnels {
+    /// For each worker that let the head in: a socket on the head, where every connection is a
+    /// session with that worker's agent.
+    pub sockets: Vec<Option<String>>,
+    /// With the keys of the workers that it met for the first time.
+    pub known_hosts: String,
 }
 
 /// Where a sync goes.

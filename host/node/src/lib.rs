@@ -5,6 +5,7 @@ mod error;
 mod git;
 mod ignoring;
 mod jump_host;
+mod known_hosts;
 mod listed;
 mod pod_ssh;
 mod pod_terminal;
@@ -17,6 +18,7 @@ mod symptom;
 mod sync;
 mod this_machine;
 mod transport;
+mod tunnels;
 mod turn;
 
 pub use aloft_agent::folder_node::{FolderNode, remove_folder};
@@ -37,5 +39,6 @@ pub use ssh::{ClusterSsh, SshNode, ssh_include_line};
 pub use symptom::Symptom;
 pub use this_machine::LocalNodes;
 pub use transport::{AgentTransport, LinkedAgents, Transport};
+pub use tunnels::{Head, Tunnelled};
 
 type Result<T> = std::result::Result<T, NodeError>;

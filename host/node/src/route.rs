@@ -240,6 +240,7 @@ impl Route {
         Peer {
             address: address.to_owned(),
             command,
+            tunnel: None,
         }
     }
 }

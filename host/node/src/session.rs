@@ -3,8 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use aloft_agent::frame;
 use aloft_agent::protocol::{Reply, Request};
+use aloft_agent::{bootstrap, frame};
 use aloft_provider::text;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
@@ -13,7 +13,6 @@ use crate::carrier::{Carrier, Reader, Writer};
 use crate::error::last_line;
 use crate::{NodeError, Result, Route};
 
-const WANTED: &str = "aloft-agent-wanted ";
 const GREETING_TIMEOUT: Duration = Duration::from_secs(120);
 /// For the last words and the exit code of a carrier that has failed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -54,9 +53,7 @@ impl Session {
                 "depend on the `aloft` crate, which carries it",
             ));
         };
-        let bootstrap = format!(
-            r#"a="$HOME/.aloft/bin/agent-{version}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {mode} {node_id}"#
-        );
+        let bootstrap = bootstrap::line(&format!("agent-{version}"), &format!("{mode} {node_id}"));
         let (carrier, requests, replies) = route.start(&bootstrap).await?;
         let greeted = Self::on(carrier, requests, replies).greeted(agents).await;
         greeted.map_err(|error| route.explain(error))
@@ -75,7 +72,7 @@ impl Session {
         }
     }
 
-    async fn greeted(mut self, agents: &[AgentBinary]) -> Result<Self> {
+    pub(crate) async fn greeted(mut self, agents: &[AgentBinary]) -> Result<Self> {
         match timeout(GREETING_TIMEOUT, self.greet(agents)).await {
             Ok(Ok(greeted)) => greeted.map(|()| self),
             Ok(Err(_)) => Err(self.why_lost().await),
@@ -92,7 +89,7 @@ impl Session {
             if line == frame::GREETING {
                 return Ok(Ok(()));
             }
-            let Some(system) = line.strip_prefix(WANTED) else {
+            let Some(system) = line.strip_prefix(bootstrap::WANTED) else {
                 continue;
             };
             let Some(agent) = agents

@@ -37,6 +37,8 @@ impl ClusterSsh {
     pub(crate) const USERS_CONFIG: &str = "ssh_config";
     const OWN_CONFIG: &str = "own_ssh_config";
     pub(crate) const KEY: &str = "key";
+    /// Among the sockets of the shared connections: a folder of those that lead to the workers.
+    const FORWARDED: &str = "w";
 
     pub fn new(folder: PathBuf) -> Self {
         Self { folder }
@@ -151,7 +153,7 @@ impl ClusterSsh {
             users += &section;
             own += &format!(
                 "{section}  IdentityAgent none\n  ControlMaster auto\n  ControlPath {socket}\n  \
-                 ControlPersist 300\n"
+                 ControlPersist 300\n  StreamLocalBindUnlink yes\n"
             );
             let log = self.folder.join(Self::proxy_log(&node.name));
             if let Some(proxy) = &node.proxy {
@@ -230,7 +232,8 @@ impl ClusterSsh {
 
     pub async fn hang_up(&self) {
         let sockets = self.socket_folder();
-        for socket in fs::read_dir(&sockets).into_iter().flatten().flatten() {
+        let entries = fs::read_dir(&sockets).into_iter().flatten().flatten();
+        for socket in entries.filter(|entry| entry.file_name() != Self::FORWARDED) {
             let mut ssh = Command::new("ssh");
             ssh.args(["-F", "/dev/null", "-O", "exit", "-S"])
                 .arg(socket.path().to_string_lossy().replace('%', "%%"))
@@ -259,6 +262,11 @@ impl ClusterSsh {
                 short_digest(&self.folder.to_string_lossy())
             )),
         }
+    }
+
+    pub(crate) fn forwarded_sockets(&self) -> Result<PathBuf> {
+        let folder = self.sockets()?.join(Self::FORWARDED);
+        private_folder(&folder).map(|()| folder)
     }
 
     fn sockets(&self) -> Result<PathBuf> {

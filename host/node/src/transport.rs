@@ -1,11 +1,13 @@
 //! How the engine gets to a node's agent.
 
+use aloft_agent::protocol::Worker;
 use async_trait::async_trait;
 
 use crate::Result;
 use crate::route::Route;
 use crate::session::{AgentBinary, Session};
 use crate::ssh::ClusterSsh;
+use crate::tunnels::{self, Head, Tunnelled};
 
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -15,6 +17,15 @@ pub trait Transport: Send + Sync {
     /// `node_id` is letters, digits and hyphens. With `disarm`, the agent drops its autostop
     /// before it could act on it.
     async fn open(&self, route: &Route, node_id: &str, disarm: bool) -> Result<Session>;
+
+    /// A session with each of the `workers` that can be reached through their head.
+    async fn open_through(
+        &self,
+        _head: Head<'_>,
+        workers: &[Worker],
+    ) -> Result<Vec<Option<Tunnelled>>> {
+        Ok(workers.iter().map(|_| None).collect())
+    }
 }
 
 /// Follows the route, and uploads the agent if the node lacks it.
@@ -50,5 +61,16 @@ impl Transport for AgentTransport {
             Err(error) => tracing::debug!(node_id, "cannot reach the agent: {error}"),
         }
         opened
+    }
+
+    async fn open_through(
+        &self,
+        head: Head<'_>,
+        workers: &[Worker],
+    ) -> Result<Vec<Option<Tunnelled>>> {
+        let opened = tunnels::open(head, workers).await?;
+        let answered = opened.iter().flatten().count();
+        tracing::debug!(answered, of = workers.len(), "through the head");
+        Ok(opened)
     }
 }

@@ -5,6 +5,7 @@ mod files;
 mod jobs;
 mod nodes;
 mod shell;
+mod tunnels;
 
 use std::path::PathBuf;
 

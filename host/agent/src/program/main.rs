@@ -5,6 +5,7 @@
 //! - The *keeper* lives only while a job, an autostop or a limit needs watching. It also takes
 //!   the samples.
 //! - The *guard* lives while an autostop or a limit is set. It and the keeper each restart the other.
+//! - The *acceptor* is a worker's end of the head's tunnel, and goes when that has been idle.
 //! - The *listener* stands in for sshd on a node that has none.
 //! - One posts each notice, and one awaits a preemption if a hook is for that.
 //!
@@ -93,6 +94,8 @@ fn run(arguments: &[&str]) -> io::Result<()> {
         }
         ["preempted", node] => Node::open(node).map(|node| hooks::preemption::on_notice(&node)),
         ["listen", node] => peers::listener::listen(&Node::open_detached(node)?),
+        [peers::tunnels::SUBCOMMAND, node] => peers::tunnels::serve(&Node::open(node)?),
+        ["accept", node, socket] => peers::acceptor::accept(&Node::open(node)?, socket.as_ref()),
         ["dial", address, port, secret_file] => peers::dialler::dial(address, port, secret_file),
         _ => Err(io::Error::other("this program is started by aloft")),
     }

@@ -21,6 +21,12 @@ pub fn path() -> io::Result<PathBuf> {
     Ok(OsStr::from_bytes(path).into())
 }
 
+/// Each version has another.
+pub fn name() -> io::Result<String> {
+    let path = path()?;
+    Ok(path.file_name().unwrap_or_default().display().to_string())
+}
+
 /// Call it first of all, since a Mac can open the file only while it is still there.
 pub fn hold() {
     let _ = ThisOs::open_own_program();

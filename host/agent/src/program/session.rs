@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use aloft_agent::frame;
@@ -16,12 +18,24 @@ use crate::limits::budget;
 use crate::metrics::history;
 use crate::metrics::probe::Probe;
 use crate::node::Node;
-use crate::peers::{listener, ssh};
+use crate::peers::{listener, ssh, tunnels};
 use crate::script::{mark, runner};
 use crate::streams::unbuffered;
 use crate::{container, ending, forward, hooks, notices, own_program, ready, sftp, sync};
 
 const READ_BUFFER_BYTES: usize = 256 << 10;
+
+/// Starts a process that serves `connection`, and is alone in holding it open.
+pub fn start_on(node: &Node, connection: OwnedFd) -> io::Result<Child> {
+    own_program::restore()?;
+    let log = node.open_to_append("agent.log");
+    Command::new(own_program::path()?)
+        .args(["session", &node.id])
+        .stdin(connection.try_clone()?)
+        .stdout(connection)
+        .stderr(log.map_or_else(|_| Stdio::null(), Stdio::from))
+        .spawn()
+}
 
 pub fn serve(node: &Node) -> io::Result<()> {
     let mut session = Session {
@@ -94,6 +108,7 @@ impl Session<'_> {
                 nodes,
             } => ssh::introduce(node, &private_key, &known_hosts, &nodes).map(done),
             Request::Listen { secret } => listener::ensure(node, &secret).map(done),
+            Request::OpenTunnels(workers) => tunnels::open(node, &workers).map(Reply::Tunnels),
             Request::Sync(destination) => self.sync(destination).map(done),
             Request::Submit(spec) => {
                 let job = Queue::lock(node)?.submit(&spec)?;

@@ -1,20 +1,21 @@
 //! Reaching the nodes of a cluster.
 
 mod blockage;
+mod introduction;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use aloft_node::protocol::{Facts, Peer, Reply, Request, SshPeer};
+use aloft_node::protocol::Peer;
 use aloft_node::{ClusterSsh, LocalNodes, NodeError, PodSshServer, Route, Session, Transport};
 use aloft_provider::{Clock, Connection, Host, Pod};
 use aloft_state::{Cluster, LockedCluster, Status};
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all, try_join_all};
+use futures::future::{BoxFuture, join_all};
 
 use self::blockage::Blockage;
 use crate::cloud::{CloudRegistry, await_running};
-use crate::cluster::hosts::{configure_ssh, hosts, inner_address, node_name, ssh_files};
+use crate::cluster::hosts::{configure_ssh, hosts, node_name, ssh_files};
 use crate::cluster::way_in::WayIn;
 use crate::cluster::{Refresher, marks_of, open_attempt, require_keys};
 use crate::error::{AttemptFailure, AttemptResult, Error, Result};
@@ -197,45 +198,6 @@ impl Connector {
         Ok(join_all((1..routes.len()).map(|at| self.open(cluster, at, &routes[at]))).await)
     }
 
-    /// Opens a session with every node, and lets them reach each other.
-    pub async fn connect(&self, cluster: &Cluster) -> NodeResult<Nodes> {
-        let routes = self.current_routes(cluster).await?;
-        let hosts = hosts(cluster);
-        // Each is awaited, since a connection that is cut short would have to be made again.
-        let opened =
-            join_all((0..routes.len()).map(|at| self.open(cluster, at, &routes[at]))).await;
-        let mut sessions = opened.into_iter().collect::<NodeResult<Vec<_>>>()?;
-        self.refresher.clusters.publish_host_keys(cluster).await;
-        if let [only] = hosts[..] {
-            let itself = Peer {
-                address: inner_address(only),
-                command: Vec::new(),
-            };
-            return Ok(Nodes {
-                sessions,
-                peers: vec![itself],
-                has_new_autostop: false,
-            });
-        }
-        let introduction = self.introduction(cluster, &hosts)?;
-        let facts = try_join_all(
-            sessions
-                .iter_mut()
-                .map(|session| introduce(session, introduction.as_ref())),
-        )
-        .await?;
-        let peer = |at: usize| {
-            let address = inner_address(hosts[at]);
-            routes[at].as_peer(at, &address, &node_id(cluster, at), &facts[at], &facts[0])
-        };
-        let peers = (0..routes.len()).map(peer).collect();
-        Ok(Nodes {
-            sessions,
-            peers,
-            has_new_autostop: false,
-        })
-    }
-
     async fn open(&self, cluster: &Cluster, position: usize, route: &Route) -> NodeResult<Session> {
         let node_id = node_id(cluster, position);
         let session = self
@@ -246,39 +208,6 @@ impl Connector {
             self.reporter.seen_running(cluster);
         }
         Ok(session)
-    }
-
-    /// The cluster's own key opens these nodes and nothing else, so they may hold it.
-    fn introduction(&self, cluster: &Cluster, hosts: &[&Host]) -> NodeResult<Option<Request>> {
-        let ssh = self.ssh(cluster);
-        let is_pod = |host: &&Host| matches!(host.connection, Some(Connection::PodExec { .. }));
-        if hosts.iter().all(is_pod) {
-            let secret = ssh.secret("link_secret")?;
-            return Ok(Some(Request::Listen { secret }));
-        }
-        let mut nodes = Vec::new();
-        for (position, node) in hosts.iter().enumerate() {
-            let Some(Connection::Ssh { host, port, user }) = node.connection.clone() else {
-                return Ok(None);
-            };
-            nodes.push(SshPeer {
-                alias: ClusterSsh::alias(position),
-                names: vec![node_name(cluster, position), inner_address(node)],
-                // A remapped port exists only at the public address.
-                host: if port == 22 {
-                    inner_address(node)
-                } else {
-                    host
-                },
-                port,
-                user,
-            });
-        }
-        Ok(Some(Request::Introduce {
-            private_key: ssh.private_key()?,
-            known_hosts: ssh.known_hosts()?,
-            nodes,
-        }))
     }
 
     /// Connects to machines that have only just started.
@@ -343,16 +272,6 @@ impl Connector {
 /// For a failure that is no fault of the node.
 fn on_this_side(Error { message, hint, .. }: Error) -> NodeError {
     NodeError::Local { message, hint }
-}
-
-async fn introduce(session: &mut Session, introduction: Option<&Request>) -> NodeResult<Facts> {
-    if let Some(introduction) = introduction {
-        session.ask(introduction).await?;
-    }
-    match session.ask(&Request::Describe).await? {
-        Reply::Facts(facts) => Ok(facts),
-        _ => Err(Session::unexpected()),
-    }
 }
 
 /// Names the node's folder of jobs, so that a machine that is used again starts with none.

@@ -3,8 +3,6 @@
 use std::fs;
 use std::io;
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
-use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,7 +11,7 @@ use aloft_agent::folder_node::ignore_absence;
 use super::handshake;
 use crate::agent_log::report;
 use crate::node::Node;
-use crate::own_program;
+use crate::{own_program, session};
 
 pub const SECRET: &str = "link_secret";
 /// Lets one session at a time start the listener.
@@ -51,9 +49,7 @@ pub fn port(node: &Node) -> Option<u16> {
 
 /// Each version of the agent has a listener of its own, since only it speaks its protocol.
 fn file_of_this_version(extension: &str) -> io::Result<String> {
-    let agent = own_program::path()?;
-    let name = agent.file_name().unwrap_or_default();
-    Ok(format!("{}.{extension}", name.display()))
+    Ok(format!("{}.{extension}", own_program::name()?))
 }
 
 pub fn listen(node: &Node) -> io::Result<()> {
@@ -87,14 +83,5 @@ fn admit(node: &Node, stream: &TcpStream) -> io::Result<()> {
 }
 
 fn serve(node: &Node, stream: TcpStream) -> io::Result<()> {
-    own_program::restore()?;
-    // The command is dropped before the wait, so that only the session holds the connection open.
-    let mut session = Command::new(own_program::path()?)
-        .args(["session", &node.id])
-        .stdin(OwnedFd::from(stream.try_clone()?))
-        .stdout(OwnedFd::from(stream))
-        .stderr(Stdio::null())
-        .spawn()?;
-    session.wait()?;
-    Ok(())
+    session::start_on(node, stream.into())?.wait().map(drop)
 }
