@@ -129,8 +129,17 @@ fn sections_of(folder: &Path) -> Result<String> {
     let parts = json!({"credential": credential, "grants": rest.get("grants"), "rest": rest});
     let prices = fs::read_to_string(folder.join("prices.toml")).ok();
     let prices = prices.as_deref().map(parse).transpose()?;
+    let words = |key| {
+        rest.get(key)
+            .cloned()
+            .map(toml::Value::try_into)
+            .transpose()
+    };
+    let aliases: Vec<String> = words("aliases")?.unwrap_or_default();
+    let config_keys: Vec<String> = words("config_keys")?.unwrap_or_default();
     Ok(format!(
-        "Sections {{ manifest: {manifest:?}, manifest_json: {:?}, prices_json: {:?} }},",
+        "Sections {{ aliases: &{aliases:?}, config_keys: &{config_keys:?}, manifest: {manifest:?}, \
+         manifest_json: {:?}, prices_json: {:?} }},",
         parts.to_string(),
         prices.as_ref().map(serde_json::to_string).transpose()?
     ))

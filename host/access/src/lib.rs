@@ -28,6 +28,7 @@ pub use gateway::{Gateway, GatewayOptions, Request, Response, Trace};
 pub use iam::check_iam_request;
 pub use origin::Endpoint;
 pub use pace::Pace;
+pub use scheme::kubeconfig::ORIGIN as KUBECONFIG_ORIGIN;
 pub use scrub::{Placeholder, scrub_text};
 pub use secret_fields::Secrets;
 pub use tap::{Tap, check_origin};

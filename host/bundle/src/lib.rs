@@ -12,6 +12,8 @@ pub struct Embedded {
 
 /// What the plugin at the same position carries about itself.
 pub struct Sections {
+    pub aliases: &'static [&'static str],
+    pub config_keys: &'static [&'static str],
     pub manifest: &'static str,
     pub manifest_json: &'static str,
     pub prices_json: Option<&'static str>,

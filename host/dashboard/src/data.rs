@@ -72,7 +72,7 @@ impl Site {
     pub async fn money(&self) -> Reading<Money> {
         let load = async |aloft: &Aloft| {
             let engine = &aloft.engine;
-            let standing = limits::standing(aloft, &engine.load_all().await?).await?;
+            let standing = limits::standing(engine, &engine.load_all().await?).await?;
             Ok(Money {
                 spend: views::Spend::new(
                     &engine.spend()?,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use aloft_access::Environment;
-use aloft_engine::{Error, Folders, Result};
+use aloft_engine::{Engine, Error, Event, Folders, Result};
 use aloft_plugins::ConfigLayers;
 use aloft_provider::Manifest;
 use aloft_task::{Clouds, Config, Layer, Salvage, TaskError};
@@ -32,7 +32,7 @@ pub(crate) struct LoadedConfig {
     pub faults: ConfigFaults,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ConfigFaults {
     /// The first error of each file, and each endpoint that cannot be used.
     pub errors: Vec<Error>,
@@ -45,6 +45,15 @@ impl ConfigFaults {
         match self.errors.first() {
             Some(error) => Err(error.clone()),
             None => Ok(()),
+        }
+    }
+
+    pub fn warn(&self, engine: &Engine) {
+        for error in &self.errors {
+            let hint = &error.hint;
+            engine.emit(Event::Warning(format!(
+                "{error} ({hint}); going on with the rest of the config"
+            )));
         }
     }
 

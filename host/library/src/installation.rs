@@ -16,6 +16,8 @@ impl Installation for Setup {
         let plugins = aloft_bundle::PLUGINS.iter().zip(aloft_bundle::SECTIONS);
         let plugins = plugins.map(|(plugin, sections)| BundledPlugin {
             name: plugin.name,
+            aliases: sections.aliases,
+            config_keys: sections.config_keys,
             file: Prepared {
                 bytes: plugin.bytes,
                 digest: plugin.digest,

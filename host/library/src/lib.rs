@@ -20,6 +20,7 @@ pub mod tasks;
 pub mod team;
 pub mod volumes;
 
+mod assembly;
 mod config;
 mod files;
 mod gc;

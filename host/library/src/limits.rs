@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use aloft_controller::Role;
 use aloft_engine::{
-    BudgetOutlook, Cluster, Coming, Error, ErrorKind, Launch, LimitStatus, Result, Sharing, Status,
+    BudgetOutlook, Cluster, Coming, Engine, Error, ErrorKind, Launch, LimitStatus, Result, Sharing,
+    Status,
 };
 use aloft_provider::{Millis, text};
 use aloft_state::Database;
@@ -24,12 +25,11 @@ pub struct Standing {
 }
 
 /// [`standing`], for a command that does nothing else meanwhile.
-pub async fn standing_at_once(aloft: &Aloft, clusters: &[Cluster]) -> Result<Standing> {
-    Database::unthreaded(standing(aloft, clusters)).await
+pub async fn standing_at_once(engine: &Engine, clusters: &[Cluster]) -> Result<Standing> {
+    Database::unthreaded(standing(engine, clusters)).await
 }
 
-pub async fn standing(aloft: &Aloft, clusters: &[Cluster]) -> Result<Standing> {
-    let engine = &aloft.engine;
+pub async fn standing(engine: &Engine, clusters: &[Cluster]) -> Result<Standing> {
     let limits = engine.limits(clusters).await?;
     let configured = engine.config(&Config::default()).monthly_budget();
     let is_free = |cluster: &&Cluster| {

@@ -50,18 +50,17 @@ impl Aloft {
 
     #[doc(hidden)]
     pub fn status_of(&self, whose: Whose, patterns: &[String]) -> Result<Vec<Cluster>> {
-        let mut clusters = self.engine.clusters()?;
-        let users = self.engine.users_of_clusters()?;
-        clusters.retain(|it| whose.admits(&self.engine, patterns, &it.name, users.get(&it.name)));
-        let absent = |name: &str| self.engine.no_such_cluster(name);
-        by_patterns(
-            &self.engine,
-            clusters,
-            |cluster| &cluster.name,
-            patterns,
-            absent,
-        )
+        clusters(&self.engine, whose, patterns)
     }
+}
+
+/// The clusters on record that `patterns` mean. With no pattern, all.
+pub fn clusters(engine: &Engine, whose: Whose, patterns: &[String]) -> Result<Vec<Cluster>> {
+    let mut clusters = engine.clusters()?;
+    let users = engine.users_of_clusters()?;
+    clusters.retain(|it| whose.admits(engine, patterns, &it.name, users.get(&it.name)));
+    let absent = |name: &str| engine.no_such_cluster(name);
+    by_patterns(engine, clusters, |cluster| &cluster.name, patterns, absent)
 }
 
 /// The buckets on record that `patterns` mean. With no pattern, all of one's own.

@@ -1,20 +1,17 @@
-//! Puts an engine together from the plugins, the user's folders and the layers of config.
+//! The ways of opening aloft, and what it is opened with.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use aloft_access::Environment;
-use aloft_access::store::Stores;
-use aloft_engine::{Engine, EngineOptions, Error, ErrorKind, Event, Events, Folders, Result};
-use aloft_node::LocalNodes;
-use aloft_plugins::{Entry, Loader, PluginInfo, Plugins, Roster};
-use aloft_provider::{Clock, Provider, SystemClock};
+use aloft_engine::{Engine, Error, ErrorKind, Event, Events, Folders, Result};
+use aloft_plugins::{PluginInfo, Plugins, Roster};
+use aloft_provider::{Clock, SystemClock};
 use aloft_state::Store;
-use aloft_task::{Clouds, Config};
+use aloft_task::Clouds;
 use etcetera::BaseStrategy;
 
-use crate::config::{ConfigFaults, LoadedConfig};
-use crate::withheld::Withheld;
+use crate::config::ConfigFaults;
 
 /// Where aloft finds its files and credentials, and who hears of its progress.
 #[derive(Clone)]
@@ -44,13 +41,6 @@ pub struct Aloft {
     pub(crate) config_faults: ConfigFaults,
 }
 
-/// The one cloud of an engine that tests it. Its plugin need not be installed.
-pub(crate) struct TestedCloud {
-    pub entry: Entry,
-    /// Keeps the prices of a plugin that is not the user's own out of their later plans.
-    pub own_cache: Option<PathBuf>,
-}
-
 impl Default for Setup {
     fn default() -> Self {
         Self {
@@ -77,13 +67,17 @@ impl Setup {
     /// account the error may hide is never asked, and every call that needs it fails.
     pub fn open_leniently(self) -> Result<Aloft> {
         let aloft = self.assemble()?;
-        for error in &aloft.config_faults.errors {
-            let hint = &error.hint;
-            aloft.warn(format!(
-                "{error} ({hint}); going on with the rest of the config"
-            ));
-        }
+        aloft.config_faults.warn(&aloft.engine);
         Ok(aloft)
+    }
+
+    /// Only the engine of [`Setup::open_leniently`], for a command that may need nothing but the
+    /// records. It loads the plugins when one is first needed.
+    #[doc(hidden)]
+    pub fn open_engine_leniently(self) -> Result<Engine> {
+        let (engine, faults) = self.assemble_engine()?;
+        faults.warn(&engine);
+        Ok(engine)
     }
 
     /// [`Setup::open`] on a controller, whose owner mark stays as its client has it on record, even
@@ -104,81 +98,13 @@ impl Setup {
 
     /// The names that a task file may use. Unlike [`Setup::open`], this reads no config.
     pub fn clouds() -> Result<Clouds> {
-        Ok(Roster::read(&Self::default().plugins()?)?.clouds())
+        Roster::read_clouds(&Self::default().plugins()?)
     }
 
     /// For installing and removing plugins. It reads no config, which may name a plugin that is yet
     /// to come.
     pub fn plugins(&self) -> Result<Plugins<'_>> {
         Ok(aloft_plugins::plugins_of(self, self.folders()?))
-    }
-
-    pub(crate) fn assemble(self) -> Result<Aloft> {
-        self.assemble_for(None)
-    }
-
-    pub(crate) fn assemble_for(mut self, tested: Option<TestedCloud>) -> Result<Aloft> {
-        let mut folders = self.folders()?;
-        self.environment.set_cache(folders.cache.clone());
-        tracing::debug!(?folders, "opening");
-        let plugins = self.plugins()?;
-        let mut roster = Roster::read(&plugins)?;
-        let mut clouds = roster.clouds();
-        if let Some(TestedCloud { entry, own_cache }) = tested {
-            // The config may still name the others.
-            roster.entries.retain(|it| it.info.name != entry.info.name);
-            clouds = roster.clouds();
-            clouds.0.insert(0, (&entry.file.manifest).into());
-            roster.entries = vec![entry];
-            folders.cache = own_cache.unwrap_or(folders.cache);
-        }
-        let mut config = LoadedConfig::read(&self, &folders, &clouds)?;
-        let merged = config.layers.merged();
-        let warnings = [roster.warnings(), config.warnings].concat();
-        let infos = roster
-            .entries
-            .iter()
-            .map(|entry| entry.info.clone())
-            .collect();
-
-        let variable = |name: &str| self.environment.var(name);
-        let local_nodes = Arc::new(LocalNodes::new(folders.local_nodes(), variable));
-        let loader = Loader::new(&plugins, local_nodes.clone());
-        let providers = load_providers(&loader, roster.entries, &merged, &mut config.faults)?;
-        let layers = &config.layers;
-        let team = self.team(&layers.files, &layers.flags, &config.faults, &folders.data);
-        let mut engine = Engine::new(EngineOptions {
-            providers,
-            user: self.user_name(),
-            home: self.environment.home(),
-            folders,
-            config: config.layers.files,
-            config_overrides: config.layers.flags,
-            local_nodes,
-            stores: self.stores(&merged, &config.faults),
-            clock: self.clock.clone(),
-            events: self.events.clone(),
-        });
-        if let Some(team) = team {
-            engine = engine.with_team(team);
-        }
-        Ok(Aloft {
-            engine: self.prepare_ssh(engine.with_history()),
-            clouds,
-            plugins: infos,
-            warnings,
-            setup: self,
-            config_faults: config.faults,
-        })
-    }
-
-    fn stores(&self, config: &Config, faults: &ConfigFaults) -> Stores {
-        if faults.errors.is_empty() {
-            Stores::new(Arc::new(self.environment.clone()), config.stores())
-        } else {
-            // With a store's section lost, the usual login could go to the wrong endpoint.
-            Stores::new(Arc::default(), Vec::new())
-        }
     }
 
     pub(crate) fn user_name(&self) -> String {
@@ -217,31 +143,6 @@ impl Aloft {
         let home = self.setup.environment.home();
         home.or_else(std::env::home_dir).unwrap_or_default()
     }
-}
-
-fn load_providers(
-    loader: &Loader<'_>,
-    entries: Vec<Entry>,
-    config: &Config,
-    faults: &mut ConfigFaults,
-) -> Result<Vec<Arc<dyn Provider>>> {
-    for Entry { file, info } in &entries {
-        if let Err(error) = loader.check(&file.manifest, &config.provider(&info.name)) {
-            faults.add_bad_endpoint(&info.name, error);
-        }
-    }
-    let mut providers = Vec::<Arc<dyn Provider>>::new();
-    for Entry { mut file, .. } in entries {
-        // The engine buys nothing from a cloud that is unavailable.
-        if let Some(error) = faults.errors.first() {
-            file.manifest.provision.unavailable = Some(format!("the config has an error: {error}"));
-        }
-        providers.push(match faults.doubt_about(&file.manifest) {
-            Some(error) => Arc::new(Withheld::new(file.manifest, error)),
-            None => loader.load(file, config)?,
-        });
-    }
-    Ok(providers)
 }
 
 fn no_folder(cause: impl std::fmt::Display) -> Error {

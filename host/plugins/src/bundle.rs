@@ -2,6 +2,7 @@
 
 use aloft_engine::Result;
 use aloft_sandbox::{PluginFile, Prepared};
+use aloft_task::InstalledCloud;
 
 use crate::{Entry, PluginInfo, Plugins, faulty_build};
 
@@ -16,10 +17,22 @@ pub struct Bundle {
 
 pub struct BundledPlugin {
     pub name: &'static str,
+    /// With the name, these are all that a config or a task file is checked against.
+    pub aliases: &'static [&'static str],
+    pub config_keys: &'static [&'static str],
     pub file: Prepared,
 }
 
 impl BundledPlugin {
+    pub(crate) fn cloud(&self) -> InstalledCloud {
+        let owned = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
+        InstalledCloud {
+            name: self.name.to_owned(),
+            aliases: owned(self.aliases),
+            config_keys: owned(self.config_keys),
+        }
+    }
+
     fn entry(&self) -> Result<Entry> {
         let file =
             PluginFile::prepared(self.file).map_err(|cause| faulty_build(self.name, &cause))?;

@@ -31,8 +31,8 @@ impl<'a> Loader<'a> {
     }
 
     /// Fails if the user has given the cloud an endpoint that cannot be used.
-    pub fn check(&self, manifest: &Manifest, settings: &ProviderConfig) -> Result<()> {
-        self.plugins.endpoint(manifest, settings).map(drop)
+    pub fn check(plugins: &Plugins<'_>, name: &str, settings: &ProviderConfig) -> Result<()> {
+        plugins.endpoint(name, settings).map(drop)
     }
 
     pub fn load(&self, mut file: PluginFile, config: &Config) -> Result<Arc<dyn Provider>> {
@@ -43,7 +43,7 @@ impl<'a> Loader<'a> {
         override_timings(&mut file.manifest.provision, settings);
         let mut options = self.plugins.bare_options(&name, self.environment.clone());
         options.gateway.settings = settings.settings();
-        options.gateway.endpoint = self.plugins.endpoint(&file.manifest, settings)?;
+        options.gateway.endpoint = self.plugins.endpoint(&name, settings)?;
         options.this_machine = Some(self.this_machine.clone());
         let plugin = Plugin::new(self.runtime.clone(), file, options)
             .map_err(|cause| faulty_build(&name, &cause))?;
@@ -83,14 +83,14 @@ impl Plugins<'_> {
     /// The address that the user has put in the place of the cloud's own. The variable wins.
     pub(crate) fn endpoint(
         &self,
-        manifest: &Manifest,
+        name: &str,
         settings: &ProviderConfig,
     ) -> Result<Option<Endpoint>> {
-        let variable = manifest.endpoint_variable();
+        let variable = Manifest::endpoint_variable_of(name);
         if let Some(address) = self.environment().var(&variable) {
             return parse_endpoint(&variable, address).map(Some);
         }
-        let key = format!("providers.{}.endpoint", manifest.name);
+        let key = format!("providers.{name}.endpoint");
         let address = settings.endpoint.as_deref();
         address
             .map(|address| parse_endpoint(&key, address))

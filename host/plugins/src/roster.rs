@@ -12,7 +12,7 @@ use aloft_task::Clouds;
 
 use crate::precedence::share_a_name;
 use crate::store::Store;
-use crate::{Permission, PluginInfo, Plugins, source};
+use crate::{BundledPlugin, Permission, PluginInfo, Plugins, source};
 
 /// One plugin, which has not been run.
 pub struct Entry {
@@ -53,6 +53,15 @@ impl Roster {
             )),
         }
         Ok(roster)
+    }
+
+    /// [`Self::clouds`], which reads no manifest unless a plugin has been installed.
+    pub fn read_clouds(plugins: &Plugins<'_>) -> Result<Clouds> {
+        if plugins.store().names().is_ok_and(|names| !names.is_empty()) {
+            return Ok(Self::read(plugins)?.clouds());
+        }
+        let bundled = plugins.installation.bundle().plugins;
+        Ok(Clouds(bundled.iter().map(BundledPlugin::cloud).collect()))
     }
 
     /// A file with no grant was only put in the folder, and takes no other plugin's place.

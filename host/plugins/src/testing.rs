@@ -169,7 +169,7 @@ impl Plugins<'_> {
                 Against::Mock
             }
             Target::Live => {
-                plugin_options.gateway.endpoint = self.endpoint(&file.manifest, &settings)?;
+                plugin_options.gateway.endpoint = self.endpoint(&file.manifest.name, &settings)?;
                 // If this process is killed, `aloft gc` takes what it leaves for the user's own.
                 let state = aloft_state::Store::open_users(&self.folders.data)?;
                 state.note_made(&choices.cluster)?;

@@ -389,10 +389,12 @@ impl Manifest {
 
     /// The variable that redirects this plugin's requests.
     pub fn endpoint_variable(&self) -> String {
-        format!(
-            "ALOFT_{}_ENDPOINT",
-            self.name.to_uppercase().replace('-', "_")
-        )
+        Self::endpoint_variable_of(&self.name)
+    }
+
+    #[doc(hidden)]
+    pub fn endpoint_variable_of(name: &str) -> String {
+        format!("ALOFT_{}_ENDPOINT", name.to_uppercase().replace('-', "_"))
     }
 
     pub fn is_called(&self, name: &str) -> bool {

@@ -241,7 +241,10 @@ fn what_was_taken_out_of_a_bundled_plugin_is_what_its_file_holds() {
             manifest_json: sections.manifest_json,
             prices_json: sections.prices_json,
         });
-        let scanned = PluginFile::embedded(plugin.bytes, plugin.digest);
-        assert_eq!(told(prepared.unwrap()), told(scanned.unwrap()));
+        let scanned = PluginFile::embedded(plugin.bytes, plugin.digest).unwrap();
+        assert_eq!(plugin.name, scanned.manifest.name);
+        assert_eq!(sections.aliases, scanned.manifest.aliases);
+        assert_eq!(sections.config_keys, scanned.manifest.config_keys);
+        assert_eq!(told(prepared.unwrap()), told(scanned));
     }
 }

@@ -57,7 +57,7 @@ impl Args {
             None => aloft.status(&[])?,
         };
         clusters.retain(|it| it.control.is_none() || self.cluster.is_some());
-        let standing = limits::standing(&aloft, &clusters).await?;
+        let standing = limits::standing(&aloft.engine, &clusters).await?;
         if standing.budget.is_none() && (self.spent.is_some() || self.apply_budget) {
             let none = "No budget holds, since your config sets no `limits.monthly_budget`.";
             context.terminal.say(none);

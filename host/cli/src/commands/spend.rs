@@ -10,7 +10,8 @@ pub async fn run(context: &Context) -> Result<Code> {
     let aloft = context.open_leniently()?;
     let spend = aloft.spend().await?;
     let this_month = aloft.engine.costs_this_month()?;
-    let standing = limits::standing(&aloft, &aloft.status_of(Whose::Everyones, &[])?).await?;
+    let standing =
+        limits::standing(&aloft.engine, &aloft.status_of(Whose::Everyones, &[])?).await?;
     let view = aloft_views::Spend::new(&spend, &this_month, standing.budget.as_ref());
     context.report(&view, || {
         render(&spend, &this_month, &view.users, &standing)

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
-use aloft::Aloft;
 use aloft::engine::{Attempt, AutostopProblem, Cluster, Engine, Error, ErrorCase, Result, Spend};
 use aloft::provider::text;
 use aloft::task::Autostop;
 use aloft_library::limits::{self, Standing};
+use aloft_library::selection;
 use aloft_library::team::Whose;
 use aloft_views::{self as views, StatusResult};
 
@@ -35,46 +35,46 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
-        let aloft = context.open_leniently()?;
         let whose = Whose::by_flag(self.all_users);
-        let clusters = if self.refresh {
-            aloft.refreshed_status_of(whose, &self.names).await?
+        let wants_one_thing = self.ip || self.endpoints || self.endpoint.is_some();
+        let (engine, clusters) = if self.refresh {
+            let aloft = context.open_leniently()?;
+            let clusters = aloft.refreshed_status_of(whose, &self.names).await?;
+            if !wants_one_thing {
+                let unasked = aloft.refresh_work_costs().await?;
+                context.terminal.warn_all(&unasked);
+            }
+            (aloft.engine, clusters)
         } else {
-            aloft.status_of(whose, &self.names)?
+            let engine = context.setup().open_engine_leniently()?;
+            let clusters = selection::clusters(&engine, whose, &self.names)?;
+            (engine, clusters)
         };
         if self.ip {
-            let ip = aloft.engine.head_address(only_name(&clusters)?).await?;
+            let ip = engine.head_address(only_name(&clusters)?).await?;
             context.report(&StatusResult::Address { ip: ip.clone() }, || ip);
-        } else if self.endpoints || self.endpoint.is_some() {
-            self.show_endpoints(context, &aloft.engine, only_name(&clusters)?)
+        } else if wants_one_thing {
+            self.show_endpoints(context, &engine, only_name(&clusters)?)
                 .await?;
         } else {
-            self.show_clusters(context, &aloft, &clusters).await?;
+            self.show_clusters(context, &engine, &clusters).await?;
         }
         // The process is about to end, which frees all this far quicker.
-        std::mem::forget(aloft);
+        std::mem::forget((engine, clusters));
         Ok(0)
     }
 
     async fn show_clusters(
         &self,
         context: &Context,
-        aloft: &Aloft,
+        engine: &Engine,
         clusters: &[Cluster],
     ) -> Result<()> {
-        if self.refresh {
-            let unasked = aloft.refresh_work_costs().await?;
-            context.terminal.warn_all(&unasked);
-        }
-        let problems = aloft.engine.autostop_problems()?;
-        let standing = limits::standing_at_once(aloft, clusters).await?;
-        let spend = aloft.engine.spend()?;
-        let users = aloft.engine.users_of_clusters()?;
-        let user_of = |it: &Cluster| {
-            users
-                .get(&it.name)
-                .map_or(aloft.engine.user(), String::as_str)
-        };
+        let problems = engine.autostop_problems()?;
+        let standing = limits::standing_at_once(engine, clusters).await?;
+        let spend = engine.spend()?;
+        let users = engine.users_of_clusters()?;
+        let user_of = |it: &Cluster| users.get(&it.name).map_or(engine.user(), String::as_str);
         let view_of = |cluster: &Cluster| {
             let name = &cluster.name;
             views::Cluster::new(
@@ -86,8 +86,8 @@ impl Args {
         };
         let view = StatusResult::Clusters(clusters.iter().map(view_of).collect());
         context.report(&view, || {
-            let has_others = clusters.iter().any(|it| user_of(it) != aloft.engine.user());
-            let names_users = has_others || (self.all_users && aloft.engine.has_team());
+            let has_others = clusters.iter().any(|it| user_of(it) != engine.user());
+            let names_users = has_others || (self.all_users && engine.has_team());
             let users_shown =
                 names_users.then(|| clusters.iter().map(|it| user_of(it).to_owned()).collect());
             let mut parts = vec![table_of(clusters, users_shown)];

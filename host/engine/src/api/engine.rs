@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aloft_node::{AgentTransport, Transport};
-use aloft_provider::Clock;
+use aloft_provider::{Clock, Provider};
 use aloft_state::{ClusterName, Database};
 use aloft_task::Config;
 
@@ -41,6 +41,16 @@ impl Engine {
         Self {
             parts: Parts::new(options, database, transport),
         }
+    }
+
+    /// In place of the providers that it was made with. `load` is called when a cloud is first needed.
+    #[doc(hidden)]
+    pub fn with_providers_on_demand(
+        mut self,
+        load: impl FnOnce() -> Vec<Arc<dyn Provider>> + Send + 'static,
+    ) -> Self {
+        self.parts.set_providers(load);
+        self
     }
 
     /// For the user's own machine, which keeps the jobs of clusters that have ended.

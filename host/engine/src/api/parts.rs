@@ -1,10 +1,9 @@
 //! Puts the engine's parts together. Each is given only the parts that it needs.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aloft_node::{LocalNodes, Transport};
-use aloft_provider::manifest::Grant;
 use aloft_provider::{Clock, Provider, SteadyClock};
 use aloft_state::Database;
 use aloft_task::Config;
@@ -12,7 +11,7 @@ use aloft_task::Config;
 use crate::buckets::{BucketFinder, BucketKeeper};
 use crate::budget::Budgeter;
 use crate::catalogs::Catalogs;
-use crate::cloud::{CloudClient, CloudRegistry};
+use crate::cloud::{CloudClient, CloudClients, CloudRegistry};
 use crate::cluster::{Adopter, Clusters, Ports, Power, Refresher, Remover};
 use crate::database::LazyDatabase;
 use crate::event::Events;
@@ -81,13 +80,10 @@ impl Parts {
             wall_clock: options.clock.clone(),
         };
         let database = LazyDatabase::new(folders.data.clone(), database);
-        let manifests = options.providers.iter().map(|provider| provider.manifest());
-        let local_clouds = manifests.filter(|it| it.grants.contains(&Grant::ThisMachine));
-        let local_clouds = local_clouds.map(|it| it.name.clone()).collect();
-        let client = |provider| CloudClient::new(provider, clock.clone(), reporter.clone());
+        let clients = cloud_clients(|| options.providers, clock.clone(), reporter.clone());
         Self {
             clouds: CloudRegistry {
-                clients: options.providers.into_iter().map(client).collect(),
+                clients: clients.clone(),
                 settings: settings.clone(),
             },
             clusters: Clusters {
@@ -95,7 +91,7 @@ impl Parts {
                 clock,
                 reporter: reporter.clone(),
                 reported: Arc::default(),
-                local_clouds,
+                clouds: clients,
                 has_dropped_ended: Arc::default(),
             },
             local_files: LocalFiles {
@@ -115,6 +111,15 @@ impl Parts {
             local_nodes: options.local_nodes,
             transport,
         }
+    }
+
+    pub fn set_providers(
+        &mut self,
+        load: impl FnOnce() -> Vec<Arc<dyn Provider>> + Send + 'static,
+    ) {
+        let clients = cloud_clients(load, self.clusters.clock.clone(), self.reporter.clone());
+        self.clusters.clouds = clients.clone();
+        self.clouds.clients = clients;
     }
 
     pub fn catalogs(&self) -> Catalogs {
@@ -407,4 +412,15 @@ impl Parts {
             reporter: self.reporter.clone(),
         }
     }
+}
+
+fn cloud_clients(
+    load: impl FnOnce() -> Vec<Arc<dyn Provider>> + Send + 'static,
+    clock: Arc<SteadyClock>,
+    reporter: Reporter,
+) -> CloudClients {
+    Arc::new(LazyLock::new(Box::new(move || {
+        let client = |provider| CloudClient::new(provider, clock.clone(), reporter.clone());
+        load().into_iter().map(client).collect()
+    })))
 }

@@ -31,7 +31,7 @@ pub(crate) use order::{Hardware, new_order, unknown_config_key};
 pub(crate) use orphans::list_machines_of;
 pub use orphans::{Orphan, Orphans};
 pub(crate) use purchase::Purchase;
-pub(crate) use registry::{CloudRegistry, current_attempt};
+pub(crate) use registry::{CloudClients, CloudRegistry, current_attempt};
 pub(crate) use request::{doubt_lost_request, outwait_create};
 pub(crate) use retry::Retries;
 pub(crate) use teardown::{Teardown, Wait};

@@ -1,6 +1,6 @@
 //! The clouds that are installed.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aloft_provider::text;
 use aloft_state::{Attempt, Cluster};
@@ -11,10 +11,13 @@ use crate::error::{Error, Result};
 use crate::identity::has_identity;
 use crate::settings::Settings;
 
-/// In the order that settles ties in price.
+/// In the order that settles ties in price. They are made when one is first needed.
+pub(crate) type CloudClients =
+    Arc<LazyLock<Vec<CloudClient>, Box<dyn FnOnce() -> Vec<CloudClient> + Send>>>;
+
 #[derive(Clone)]
 pub(crate) struct CloudRegistry {
-    pub clients: Arc<[CloudClient]>,
+    pub clients: CloudClients,
     pub settings: Settings,
 }
 

@@ -1,5 +1,6 @@
 //! Whose a team's cluster is, and where. One whose nodes are on another computer would seem gone.
 
+use aloft_provider::manifest::Grant;
 use aloft_state::{Cluster, Launcher};
 
 use super::records::Clusters;
@@ -42,7 +43,10 @@ impl Clusters {
 
     /// Who has it, if it is out of sight.
     pub async fn home_elsewhere(&self, cluster: &Cluster) -> Result<Option<Launcher>> {
-        let is_local = |cloud: &String| self.local_clouds.contains(cloud);
+        let is_local = |name: &str| {
+            let cloud = self.clouds.iter().find(|cloud| cloud.name() == name);
+            cloud.is_some_and(|it| it.manifest().grants.contains(&Grant::ThisMachine))
+        };
         if !cluster.attempts().any(|it| is_local(&it.holdings.cloud)) {
             return Ok(None);
         }

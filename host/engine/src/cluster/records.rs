@@ -12,6 +12,7 @@ use aloft_state::{
 };
 
 use super::claim::note_entry;
+use crate::cloud::CloudClients;
 use crate::database::LazyDatabase;
 use crate::error::{Error, ErrorCase, ErrorKind, Result};
 use crate::report::Reporter;
@@ -25,8 +26,7 @@ pub(crate) struct Clusters {
     pub reporter: Reporter,
     /// The ids of the unreadable records that the user has been told of.
     pub reported: Arc<Mutex<HashSet<String>>>,
-    /// The names of the clouds whose nodes are on the computer that launches them.
-    pub local_clouds: Arc<[String]>,
+    pub clouds: CloudClients,
     /// See [`Self::drop_files_of_ended`], which a process does once.
     pub has_dropped_ended: Arc<AtomicBool>,
 }

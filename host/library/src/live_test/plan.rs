@@ -13,7 +13,7 @@ use aloft_task::{Overrides, Reader, Task};
 use tempfile::TempDir;
 
 use super::Agreed;
-use crate::setup::TestedCloud;
+use crate::assembly::TestedCloud;
 use crate::{Aloft, Setup};
 
 /// No image has a service on these, and no system hands them out to connections.

@@ -34,7 +34,7 @@ pub fn run(context: &Context) -> Result<Code> {
 
 fn row(plugin: &PluginInfo) -> [String; 4] {
     let hosts = plugin.origins.iter().map(|origin| match origin.as_str() {
-        "https://kubeconfig.invalid" => "your Kubernetes clusters".into(),
+        aloft_access::KUBECONFIG_ORIGIN => "your Kubernetes clusters".into(),
         origin => origin.replace("https://", ""),
     });
     let own_hosts = plugin.permissions.iter().filter_map(|it| match it {
