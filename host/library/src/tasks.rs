@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use aloft_engine::{Error, Launch, LaunchOptions, Plan, RayManifest, Result, Scope, objections};
+use aloft_engine::{
+    Error, Launch, LaunchOptions, LimitPlan, Plan, RayManifest, Result, Scope, objections,
+};
 use aloft_plugins::Roster;
 use aloft_task::{Execution, Source, Task, TaskFile};
 
@@ -67,8 +69,15 @@ pub async fn plan(aloft: &Aloft, file: &TaskFile, clouds: &[String]) -> Result<P
     Ok(plan)
 }
 
-/// Runs the checks of a launch, and gives its plan. The warnings are given as events too.
-pub async fn dry_run(aloft: &Aloft, file: &TaskFile, mut options: LaunchOptions) -> Result<Plan> {
+/// What a launch would do.
+pub struct DryRun {
+    pub cluster: String,
+    pub plan: Plan,
+    pub limits: Option<LimitPlan>,
+}
+
+/// Runs the checks of a launch. The plan's warnings are given as events too.
+pub async fn dry_run(aloft: &Aloft, file: &TaskFile, mut options: LaunchOptions) -> Result<DryRun> {
     options.is_dry_run = true;
     let mut task = only_task(file)?;
     // With this, the plan itself says which clouds cannot stop.
@@ -90,7 +99,11 @@ pub async fn dry_run(aloft: &Aloft, file: &TaskFile, mut options: LaunchOptions)
                 .await?
         }
     };
-    Ok(with_warnings(aloft, plan, launch.warnings))
+    Ok(DryRun {
+        limits: launch.limit_plan().cloned(),
+        plan: with_warnings(aloft, plan, launch.warnings),
+        cluster: launch.name,
+    })
 }
 
 /// The plan of a whole file, on the clouds that its `launches` can use. `warnings` are theirs.

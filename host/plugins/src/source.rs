@@ -117,10 +117,24 @@ impl Plugins<'_> {
         if !path.is_dir() {
             return Fetched::from_file(path)?.into_candidate();
         }
+        let build = self.find_build(path)?;
+        if let Some(why) = staleness(path, &build) {
+            self.emit(Event::Warning(why));
+        }
         Ok(Candidate {
             folder: Some(path.to_owned()),
-            ..Fetched::from_file(&self.find_build(path)?)?.into_candidate()?
+            ..Fetched::from_file(&build)?.into_candidate()?
         })
+    }
+
+    /// [`Self::open`], for what cannot be undone: a stale build is an error.
+    pub(crate) fn open_current(&self, path: &Path) -> Result<Candidate> {
+        if path.is_dir()
+            && let Some(why) = staleness(path, &self.find_build(path)?)
+        {
+            return Err(build_first(path, why));
+        }
+        self.open(path)
     }
 
     async fn download(&self, source: &str) -> Result<Fetched> {
@@ -152,25 +166,38 @@ impl Plugins<'_> {
 
     /// Never builds it, since a build runs the project's code outside the sandbox.
     fn find_build(&self, folder: &Path) -> Result<PathBuf> {
-        let command = if folder.join("build.py").exists() {
-            "python3 build.py"
-        } else {
-            "cargo build --release"
-        };
         let builds = builds_in(folder, self.environment().var("CARGO_TARGET_DIR"));
-        let Some(newest) = builds.into_iter().max_by_key(|file| modified(file)) else {
-            return Err(Error::invalid(
+        let newest = builds.into_iter().max_by_key(|file| modified(file));
+        newest.ok_or_else(|| {
+            build_first(
+                folder,
                 format!("{} holds no built plugin", folder.display()),
-                format!("run `{command}` in it first, or name the .wasm file"),
-            ));
-        };
-        if let Some(newer) = sources_in(folder).find(|file| modified(file) > modified(&newest)) {
-            let newer = text::printable(&newer.to_string_lossy());
-            self.emit(Event::Warning(format!(
-                "{newer} has changed since the last `{command}`"
-            )));
-        }
-        Ok(newest)
+            )
+        })
+    }
+}
+
+/// Why the `build` of a project may not be of its present sources.
+fn staleness(folder: &Path, build: &Path) -> Option<String> {
+    let newer = sources_in(folder).find(|file| modified(file) > modified(build))?;
+    let newer = text::printable(&newer.to_string_lossy());
+    let command = build_command(folder);
+    Some(format!("{newer} has changed since the last `{command}`"))
+}
+
+fn build_first(folder: &Path, why: String) -> Error {
+    let command = build_command(folder);
+    Error::invalid(
+        why,
+        format!("run `{command}` in it first, or name the .wasm file"),
+    )
+}
+
+fn build_command(folder: &Path) -> &'static str {
+    if folder.join("build.py").exists() {
+        "python3 build.py"
+    } else {
+        "cargo build --release"
     }
 }
 

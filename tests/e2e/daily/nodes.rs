@@ -81,6 +81,7 @@ fn three_ranks_reach_each_other_on_a_cloud_and_a_lost_node_fails_the_job() {
         await_status(&user, 3, "FAILED");
         user.run("ssh a pgrep -x sleep").exits(1);
         eventually("the refresh notices", || (user.statuses("-r") == ["a INIT"]).then_some(()));
+        user.run("exec a true").exits(1).says("launch it anew");
         user.ok("down -y a");
     });
     assert_eq!(sim.ours(), []);

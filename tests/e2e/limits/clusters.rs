@@ -72,9 +72,13 @@ fn the_job_saves_the_hook_runs_the_reason_is_kept_and_a_start_counts_anew() {
         let hook = format!("config: {{hooks: [{{run: '{hook}'}}]}}");
         let task = format!("resources: {{infra: aws, cpus: 2}}\n{hook}\nrun: {SAVING_JOB}");
         user.write("task.yaml", task);
-        user.run("launch -y -d -c a --max-duration 4h --max-cost 50 task.yaml")
+        for mode in ["--dryrun", "-y -d"] {
+            user.run(&format!(
+                "launch {mode} -c a --max-duration 4h --max-cost 50 task.yaml"
+            ))
             .exits(0)
             .says("a stops in 4h, at its max_duration of 4h.");
+        }
         await_file(newest_home(sim).join("started"));
         let limits = &user.json("status")[0]["limits"];
         assert_eq!(limits["max_duration"], 14400);

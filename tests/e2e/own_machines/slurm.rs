@@ -185,6 +185,7 @@ fn a_failed_node_and_the_time_limit_are_named_and_autodown_ends_the_job() {
             await_empty_queue(machines);
             let said = note(user);
             assert!(said.contains(cause), "{said}");
+            user.fails("exec a true", "invalid", &[cause, "launch it anew"]);
             assert_eq!(
                 machines.on("login", "cat /home/alice/.aloft-a-*/0/home/result"),
                 "work\n"

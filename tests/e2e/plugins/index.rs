@@ -363,3 +363,21 @@ fn an_error_about_an_unknown_cloud_says_how_to_get_its_plugin() {
     user.fails("plugin install k8s", "invalid", &["kubernetes is bundled"]);
     user.fails("plugin upgrade runpod", "invalid", &["bundled"]);
 }
+
+#[test]
+fn a_project_is_published_only_with_a_build_of_its_present_sources() {
+    let user = User::new();
+    user.write("nimbus/nimbus.wasm", release("nimbus", "1", ""));
+    user.write("nimbus/manifest.toml", "");
+    user.shell("touch -t 202001010000 nimbus/nimbus.wasm");
+    let publish = "plugin publish nimbus --index public";
+    user.fails(
+        publish,
+        "invalid",
+        &["manifest.toml has changed", "cargo build"],
+    );
+    assert!(!user.path("public").exists());
+
+    user.shell("touch -r nimbus/manifest.toml nimbus/nimbus.wasm");
+    assert_eq!(user.json(publish)["version"], "1");
+}

@@ -32,6 +32,7 @@ fn all_that_one_had_alone_moves_whole_and_once_and_keeps_its_marks() {
             .contains("dev, aloft-jobs-controller, data: on record only on this computer")
     );
 
+    ann.fails("down -y dev", "invalid", &["aloft state push"]);
     ann.fails(
         "jobs launch -y --gpus L4 true",
         "invalid",

@@ -1,7 +1,8 @@
 use aloft::Aloft;
 use aloft::engine::{Launch, LaunchClaim, LaunchOptions, Result, Status};
 use aloft::task::{Source, TimeSpan};
-use aloft_library::{limits, tasks};
+use aloft_library::limits;
+use aloft_library::tasks::{self, DryRun};
 use aloft_views::{self as views, LaunchResult};
 
 use super::{exec, ssh_config};
@@ -101,10 +102,20 @@ impl Args {
 
     async fn dry_run(&self, context: &Context, aloft: &Aloft, source: &Source) -> Result<Code> {
         let file = tasks::read(aloft, source)?;
-        let plan = tasks::dry_run(aloft, &file, self.options()).await?;
+        let DryRun {
+            cluster,
+            plan,
+            limits,
+        } = tasks::dry_run(aloft, &file, self.options()).await?;
         let view = LaunchResult::Planned(views::Plan::new(&file, &plan, self.limit));
         let table = PlanTable::in_full(&aloft.engine, &plan, self.limit);
         context.report(&view, || table.of_file(&file));
+        for line in limits
+            .iter()
+            .flat_map(|it| limit_words::of_plan(&cluster, it))
+        {
+            context.terminal.say(&line);
+        }
         Ok(0)
     }
 

@@ -41,6 +41,7 @@ mod volumes;
 use aloft::engine::Result;
 use futures::future::LocalBoxFuture;
 
+pub use self::pools::Verb;
 use crate::{Code, Context};
 
 // Only the command that is run has its flags built, which would otherwise be a fifth of a plan's time.

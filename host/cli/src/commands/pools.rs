@@ -1,8 +1,11 @@
 //! SkyPilot's `ssh up` and `ssh down`. A pool needs neither, so they only report.
 
+use std::ffi::OsStr;
+
 use aloft::engine::{Error, Result};
 use aloft_views::{Amount, PoolHost};
 use clap::Parser;
+use clap::error::ErrorKind;
 
 use crate::table::table;
 use crate::{Code, Context};
@@ -40,6 +43,12 @@ impl Verb {
             "down" => Some(Self::Down),
             _ => None,
         }
+    }
+
+    /// None unless `flag` asks for it.
+    pub fn help(flag: &OsStr) -> Option<clap::Error> {
+        let error = Args::try_parse_from([flag]).err()?;
+        (error.kind() == ErrorKind::DisplayHelp).then_some(error)
     }
 
     /// `words` are those that follow it.

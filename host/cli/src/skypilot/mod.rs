@@ -13,6 +13,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, CommandFactory, FromArgMatches};
 
 use crate::Cli;
+use crate::commands::Verb;
 use crate::terminal::Terminal;
 
 /// The general flags whose value may be the next word.
@@ -59,6 +60,9 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Rejection> {
     if let Some(refusal) = named.refusal() {
         return Err(Rejection::Unsupported(refusal));
     }
+    if let Some(help) = named.help_of_pools(&words) {
+        return Err(Rejection::Usage(help));
+    }
     spellings::respell(&mut words, &named);
     let matches = spellings::with_idle_flags(tree, &named).try_get_matches_from(&words);
     if let Some(warning) = matches
@@ -103,6 +107,15 @@ impl Named {
             }
         }
         named
+    }
+
+    /// To the parser, the `up` of `ssh up` is the name of a node.
+    fn help_of_pools(&self, words: &[OsString]) -> Option<clap::Error> {
+        Verb::of(self.next.as_deref()?).filter(|_| self.path == "ssh")?;
+        let [_, flag] = &words[self.end..] else {
+            return None;
+        };
+        Verb::help(flag)
     }
 
     fn refusal(&self) -> Option<Error> {

@@ -5,7 +5,7 @@ use aloft_provider::{Endpoint, PortSet};
 use aloft_state::{Cluster, Control, Fields};
 
 use super::engine::Engine;
-use crate::cluster::{Clusters, is_copied_controller, is_lost, stop_erases};
+use crate::cluster::{is_copied_controller, is_lost, stop_erases};
 use crate::error::{Error, Result};
 use crate::event::about;
 
@@ -53,7 +53,9 @@ impl Engine {
     pub fn no_such_cluster(&self, name: &str) -> Error {
         let store = self.parts.database.blocking().ok();
         let roster = store.and_then(|store| store.roster().ok());
-        Clusters::not_among(&roster.unwrap_or_default(), name)
+        self.parts
+            .clusters
+            .not_among(&roster.unwrap_or_default(), name)
     }
 
     /// Makes one listing for each cloud and region, all at once, and finishes the teardowns that

@@ -16,8 +16,11 @@ use crate::cloud::CloudClients;
 use crate::database::LazyDatabase;
 use crate::error::{Error, ErrorCase, ErrorKind, Result};
 use crate::report::Reporter;
+use crate::team::unpushed;
 
 const LOCK_POLL: Backoff = Backoff::polling(Duration::from_millis(2), Duration::from_millis(50));
+const UNPUSHED: &str =
+    "it is on record only on this computer; `aloft state push` moves it to the team's database";
 
 #[derive(Clone)]
 pub(crate) struct Clusters {
@@ -104,20 +107,28 @@ impl Clusters {
     }
 
     pub async fn no_such(&self, name: &str) -> Error {
-        Self::not_among(&self.roster().await.unwrap_or_default(), name)
+        self.not_among(&self.roster().await.unwrap_or_default(), name)
     }
 
-    pub fn not_among(roster: &Roster, name: &str) -> Error {
+    pub fn not_among(&self, roster: &Roster, name: &str) -> Error {
         if let Some(record) = roster.unreadable.iter().find(|record| record.name == name) {
             return Error::new(ErrorKind::Local, record.to_string(), record.hint());
         }
         let known = roster.clusters.iter().map(|cluster| cluster.name.as_str());
-        let hint = text::did_you_mean(name, known);
+        let hint = match self.is_unpushed(name) {
+            true => Some(UNPUSHED.into()),
+            false => text::did_you_mean(name, known),
+        };
         Error::invalid(
             format!("no cluster is named `{}`", text::printable(name)),
             hint.unwrap_or_else(|| "`aloft status` lists them".into()),
         )
         .in_case(ErrorCase::NoSuchCluster)
+    }
+
+    fn is_unpushed(&self, name: &str) -> bool {
+        let own_records = || unpushed(&self.reporter.folders).unwrap_or_default();
+        self.database.is_teams() && own_records().iter().any(|own| own == name)
     }
 
     /// None while another command has it.

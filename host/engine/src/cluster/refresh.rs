@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use aloft_provider::{Host, Machine, ProviderResult, Query};
+use aloft_provider::listed_hosts::has_guests;
+use aloft_provider::{Host, Machine, MachineState, ProviderResult, Query, feature};
 use aloft_state::{
     Attempt, Cluster, ClusterName, Entry, Fields, LockedCluster, Status, Transition,
 };
@@ -188,16 +189,31 @@ impl Refresher {
         if cluster.status == Status::Up {
             return Ok(cluster.clone());
         }
-        let hint = if cluster.has_been_up {
-            format!("`aloft start {name}` starts it, and `aloft down {name}` removes it")
-        } else {
+        let hint = if !cluster.has_been_up {
             format!("launch it again to go on, or run `aloft down {name}`")
+        } else if self.is_beyond_starting(&cluster) {
+            format!("run `aloft down {name}`, and launch it anew")
+        } else {
+            format!("`aloft start {name}` starts it, and `aloft down {name}` removes it")
         };
         let mut message = format!("{name} is {}", cluster.status.name());
         if let Some(note) = &cluster.note {
             message += &format!(": {note}");
         }
         Err(Error::invalid(message, hint).in_case(ErrorCase::ClusterNotUp))
+    }
+
+    /// Whether it has lost a machine, or an allocation that has ended for good.
+    fn is_beyond_starting(&self, cluster: &Cluster) -> bool {
+        let Some((attempt, cloud)) = cluster.current.as_ref().zip(self.clouds.of(cluster).ok())
+        else {
+            return false;
+        };
+        let manifest = cloud.manifest();
+        let machines = &attempt.holdings.machines;
+        let has_failed = machines.iter().any(|it| it.state == MachineState::Failed);
+        machines.len() < attempt.order.num_nodes as usize
+            || (has_failed && has_guests(manifest) && !manifest.has(feature::STOP))
     }
 
     async fn list_group(&self, group: &Group<'_>) -> Result<MachineList> {

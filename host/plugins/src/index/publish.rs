@@ -29,7 +29,7 @@ pub struct Published {
 impl Indexes<'_> {
     /// Runs nothing. A version that has been published can be signed again, but never changed.
     pub fn publish(&self, source: &Path, options: PublishOptions) -> Result<Published> {
-        let plugin = self.plugins.open(source)?;
+        let plugin = self.plugins.open_current(source)?;
         let folder = &options.folder;
         require_folder(folder)?;
         let manifest = &plugin.file.manifest;

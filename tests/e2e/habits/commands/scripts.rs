@@ -46,5 +46,6 @@ fn skypilots_other_spellings_mean_what_they_do_there() {
     let cancelled = user.json("cancel -y -u --async up");
     assert_eq!(cancelled.as_array().unwrap().len(), 2);
     assert_eq!(user.ok("down -y -u --async"), "up: removed\n");
+    assert!(user.ok("ssh up --help").contains("Usage: aloft ssh up"));
     user.run("ssh up").exits(1).says("you have no SSH pools");
 }

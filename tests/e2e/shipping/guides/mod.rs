@@ -44,6 +44,7 @@ guides! {
     plugins: "plugins" with_a_plugin,
     plugin_index: "plugin-index" with_a_plugin,
     plugin_guide: "plugin-guide" with_a_plugin,
+    plugin_sign_in: "plugin-sign-in" with_a_plugin,
     plugin_testing: "plugin-testing" with_a_plugin,
     troubleshooting: "troubleshooting" on_runpod,
     planning: "planning" with_no_account,
