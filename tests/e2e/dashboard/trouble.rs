@@ -1,11 +1,15 @@
 //! What the pages say when things have gone wrong.
 
+use std::fs;
+
 use aloft_sim::clouds::runpod::RunPod;
 use aloft_sim::{Cloud, Fault, Request, Times};
+use serde_json::Value;
 
 use super::{await_page, fetch};
 use crate::billing::autostop::has_pod_key;
 use crate::harness::{Dashboard, User, on_ssh};
+use crate::limits::idle_gpus::NVIDIA_SMI;
 use crate::managed::{await_job, machines, poll};
 
 #[test]
@@ -114,4 +118,33 @@ fn an_autostop_that_fails_needs_attention_and_one_that_waits_for_a_job_does_not(
     let dashboard = Dashboard::of(&user);
     let page = await_page(&user, &dashboard.url, "stuck may not end itself");
     assert!(page.contains("302, a redirect") && !page.contains("busy may not end itself"));
+}
+
+#[test]
+fn a_managed_job_whose_gpus_have_long_been_idle_needs_attention() {
+    let Some(sim) = on_ssh::<RunPod>() else {
+        return;
+    };
+    let user = User::of(&sim);
+    let files = [(".nvidia-smi", NVIDIA_SMI), ("use", "0\n")];
+    sim.cloud().world_mut().image_files =
+        Vec::from(files.map(|(name, text)| (name.into(), text.into())));
+    user.ok("jobs launch -y -d --controller local --gpus L4 sleep 600");
+    await_job(&user, 1, "RUNNING");
+    let ids = machines(&sim);
+    let home = sim.cloud().world().home_of(&ids[0]);
+    let node = fs::read_dir(home.join(".aloft/nodes")).unwrap().next();
+    let node = node.unwrap().unwrap().path();
+    let mut sample: Value = poll("a sample", || {
+        let samples = fs::read_to_string(node.join("samples-0.new")).ok()?;
+        serde_json::from_str(samples.lines().next()?).ok()
+    });
+    sample["at"] = (sample["at"].as_i64().unwrap() - 3_600_000).into();
+    fs::write(node.join("samples-0.old"), format!("{sample}\n")).unwrap();
+
+    let dashboard = Dashboard::of(&user);
+    let page = await_page(&user, &dashboard.url, "The GPUs of job 1 are idle");
+    assert!(page.contains("it has not used them for 1h"), "{page}");
+    user.ok("jobs cancel -y 1");
+    await_job(&user, 1, "CANCELLED");
 }
