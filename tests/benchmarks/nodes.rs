@@ -93,9 +93,20 @@ pub fn run(report: &mut Report) {
 }
 
 pub fn hundred(report: &mut Report) {
+    for has_default_key_exchange in [true, false] {
+        hundred_with(report, has_default_key_exchange);
+    }
+}
+
+fn hundred_with(report: &mut Report, has_default_key_exchange: bool) {
     const NODES: usize = 100;
     let Some(sim) = on_ssh::<FluidStack>() else {
         return;
+    };
+    sim.cloud().world_mut().has_default_key_exchange = has_default_key_exchange;
+    let exchange = match has_default_key_exchange {
+        true => "OpenSSH's default key exchange",
+        false => "curve25519",
     };
     let user = User::of(&sim);
     let resources = format!("--infra fluidstack --gpus RTXA6000 --num-nodes {NODES}");
@@ -111,7 +122,7 @@ pub fn hundred(report: &mut Report) {
     );
     let logins = milliseconds(3, user.program("bash", "-c").arg(logins));
     report.within(
-        "From 100 new machines running to the first line of `run`",
+        &format!("From 100 new machines running to the first line of `run`, with {exchange}"),
         first_line,
         ("logging in to all at once", logins),
         2.0,

@@ -9,6 +9,16 @@ const RUNS: usize = 51;
 
 pub fn run(report: &mut Report, peer: &Peer) {
     let user = User::new();
+    let with_config = milliseconds(RUNS, &mut user.command("status"));
+    let figures = format!("{with_config:.1} ms");
+    report.add(
+        "`status`, with settings for every cloud",
+        figures,
+        "none",
+        true,
+    );
+    // The peer has none either.
+    fs::remove_file(user.aloft_home().join("config.yaml")).unwrap();
     let programs = [user.command("--version"), user.program("true", "")];
     let [ours, empty] = side_by_side(10 * RUNS, programs);
     let figures = format!("{ours:.2} ms; an empty program {empty:.2} ms");

@@ -9,6 +9,6 @@ pub const WANTED: &str = "aloft-agent-wanted ";
 /// `program` is a file name that is new with each version. Both go into the line as they are.
 pub fn line(program: &str, arguments: &str) -> String {
     format!(
-        r#"a="$HOME/.aloft/bin/{program}"; [ -x "$a" ] || {{ echo; echo "{WANTED}$(uname -sm)"; read -r n && mkdir -p "${{a%/*}}" && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {arguments}"#
+        r#"a="$HOME/.aloft/bin/{program}"; [ -x "$a" ] || {{ mkdir -p "${{a%/*}}" && printf '\n%s' '{WANTED}' && uname -sm && read -r n && head -c "$n" >"$a.$$" && [ "$(wc -c <"$a.$$")" -eq "$n" ] && chmod +x "$a.$$" && mv "$a.$$" "$a" || exit; }}; exec "$a" {arguments}"#
     )
 }

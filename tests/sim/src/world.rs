@@ -33,6 +33,8 @@ pub struct World {
     pub delays: Delays,
     /// Added to [`crate::Guest::files`] of each new machine.
     pub image_files: Vec<(String, String)>,
+    /// Sets [`crate::Guest::has_default_key_exchange`] of each new machine.
+    pub has_default_key_exchange: bool,
     /// Each machine's metadata service says that it is about to be taken back.
     pub gives_spot_notice: bool,
     machines: Vec<Machine>,
@@ -57,6 +59,7 @@ impl World {
                 listing_ms: 0,
             },
             image_files: Vec::new(),
+            has_default_key_exchange: false,
             gives_spot_notice: false,
             machines: Vec::new(),
             side_resources: Vec::new(),
@@ -146,6 +149,7 @@ impl World {
         machine.created_ms = if machine.stranger { 0 } else { self.now_ms() };
         machine.state_since_ms = machine.created_ms;
         machine.guest.files.extend(self.image_files.clone());
+        machine.guest.has_default_key_exchange = self.has_default_key_exchange;
         machine.private_address = self.rig.new_private_address();
         self.changes += 1;
         self.machines.push(machine);

@@ -113,10 +113,11 @@ fn sshd_config(folder: &Path, machine: &Machine, access: &Access, kind: Machines
         "PasswordAuthentication no",
         "KbdInteractiveAuthentication no",
         "PermitUserRC no",
-        // The default exchange costs twice the time.
-        "KexAlgorithms curve25519-sha256",
     ];
     lines.extend(fixed.map(str::to_owned));
+    if !machine.guest.has_default_key_exchange {
+        lines.push("KexAlgorithms curve25519-sha256".into());
+    }
     lines.extend(
         SFTP_SERVERS
             .iter()

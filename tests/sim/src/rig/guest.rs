@@ -41,6 +41,8 @@ pub struct Guest {
     pub firewall: Firewall,
     /// Ports to be reached under other numbers, which change at each boot.
     pub published: Vec<u16>,
+    /// Otherwise its sshd has only curve25519, with which a login takes a fraction of the time.
+    pub has_default_key_exchange: bool,
     /// The host key is on the disk, so it is then new at each boot too.
     pub stop_erases_disk: bool,
     /// Runs in place of sshd, with [`Machines::Firewalled`] only: elsewhere it could alter this computer.
@@ -64,6 +66,7 @@ impl Default for Guest {
                 ..Firewall::default()
             },
             published: Vec::new(),
+            has_default_key_exchange: false,
             stop_erases_disk: false,
             init: None,
         }
