@@ -144,7 +144,7 @@ fn a_managed_job_whose_gpus_have_long_been_idle_needs_attention() {
 
     let dashboard = Dashboard::of(&user);
     let page = await_page(&user, &dashboard.url, "The GPUs of job 1 are idle");
-    assert!(page.contains("it has not used them for 1h"), "{page}");
+    assert!(page.contains("not used them for 1 hour"), "{page}");
     user.ok("jobs cancel -y 1");
     await_job(&user, 1, "CANCELLED");
 }
