@@ -7,9 +7,6 @@ pub struct Peer {
     pub address: String,
     /// Starts a session with its agent. Empty for the head itself.
     pub command: Vec<String>,
-    /// A socket on the head that does the same with no login, for as long as its tunnel lasts.
-    #[serde(default)]
-    pub tunnel: Option<String>,
 }
 
 impl Peer {
@@ -18,7 +15,6 @@ impl Peer {
         Self {
             address: String::new(),
             command: Vec::new(),
-            tunnel: None,
         }
     }
 }

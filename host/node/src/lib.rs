@@ -39,6 +39,6 @@ pub use ssh::{ClusterSsh, SshNode, ssh_include_line};
 pub use symptom::Symptom;
 pub use this_machine::LocalNodes;
 pub use transport::{AgentTransport, LinkedAgents, Transport};
-pub use tunnels::{Head, Tunnelled};
+pub use tunnels::Head;
 
 type Result<T> = std::result::Result<T, NodeError>;

@@ -240,7 +240,6 @@ impl Route {
         Peer {
             address: address.to_owned(),
             command,
-            tunnel: None,
         }
     }
 }

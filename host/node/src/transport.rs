@@ -7,7 +7,7 @@ use crate::Result;
 use crate::route::Route;
 use crate::session::{AgentBinary, Session};
 use crate::ssh::ClusterSsh;
-use crate::tunnels::{self, Head, Tunnelled};
+use crate::tunnels::{self, Head};
 
 #[async_trait]
 pub trait Transport: Send + Sync {
@@ -23,7 +23,7 @@ pub trait Transport: Send + Sync {
         &self,
         _head: Head<'_>,
         workers: &[Worker],
-    ) -> Result<Vec<Option<Tunnelled>>> {
+    ) -> Result<Vec<Option<Session>>> {
         Ok(workers.iter().map(|_| None).collect())
     }
 }
@@ -67,7 +67,7 @@ impl Transport for AgentTransport {
         &self,
         head: Head<'_>,
         workers: &[Worker],
-    ) -> Result<Vec<Option<Tunnelled>>> {
+    ) -> Result<Vec<Option<Session>>> {
         let opened = tunnels::open(head, workers).await?;
         let answered = opened.iter().flatten().count();
         tracing::debug!(answered, of = workers.len(), "through the head");

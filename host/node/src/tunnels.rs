@@ -25,13 +25,6 @@ pub struct Head<'a> {
     pub name: &'a str,
 }
 
-/// A worker that has answered through the head.
-pub struct Tunnelled {
-    pub session: Session,
-    /// The head's end of the tunnel.
-    pub socket: String,
-}
-
 /// A socket here, and the one on the head that it leads to.
 struct Forward {
     here: PathBuf,
@@ -39,7 +32,7 @@ struct Forward {
 }
 
 /// Has None for each worker that must be logged in to after all.
-pub(crate) async fn open(head: Head<'_>, workers: &[Worker]) -> Result<Vec<Option<Tunnelled>>> {
+pub(crate) async fn open(head: Head<'_>, workers: &[Worker]) -> Result<Vec<Option<Session>>> {
     let request = Request::OpenTunnels(workers.to_vec());
     let tunnels = match head.session.ask(&request).await {
         Ok(Reply::Tunnels(tunnels)) if tunnels.sockets.len() == workers.len() => tunnels,
@@ -69,16 +62,16 @@ pub(crate) async fn open(head: Head<'_>, workers: &[Worker]) -> Result<Vec<Optio
             *stream = connect(forward).await;
         }
     }
-    let greet = |(forward, stream): (Option<Forward>, Option<UnixStream>)| async move {
-        let (replies, requests) = stream?.into_split();
-        let session = Session::over(Box::new(requests), Box::new(replies));
-        let greeted = timeout(GREETING_TIMEOUT, session.greeted(&[])).await;
-        Some(Tunnelled {
-            session: greeted.ok()?.ok()?,
-            socket: forward?.on_head,
-        })
-    };
-    Ok(join_all(forwards.into_iter().zip(streams).map(greet)).await)
+    Ok(join_all(streams.into_iter().map(greet)).await)
+}
+
+async fn greet(stream: Option<UnixStream>) -> Option<Session> {
+    let (replies, requests) = stream?.into_split();
+    let session = Session::over(Box::new(requests), Box::new(replies));
+    timeout(GREETING_TIMEOUT, session.greeted(&[]))
+        .await
+        .ok()?
+        .ok()
 }
 
 impl Forward {

@@ -38,7 +38,7 @@ pub fn job(id: JobId, status: JobStatus) -> Job {
 pub fn spec() -> JobSpec {
     let peer = |address: &str| Peer {
         address: address.into(),
-        ..Peer::itself()
+        command: Vec::new(),
     };
     JobSpec {
         token: "new".into(),

@@ -14,7 +14,7 @@ use super::placement::Placement;
 use super::ranked_log::RankedLog;
 use crate::agent_log::report;
 use crate::node::Node;
-use crate::peers::link::{Link, OpeningLink, Replies, Requests};
+use crate::peers::link::{Link, Replies, Requests};
 use crate::script::mark::GRACE;
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
@@ -49,11 +49,15 @@ pub fn run(node: &Node, placement: &Placement<'_>, on_cancel: OnCancel) -> io::R
     let mark = process_mark(node, placement.job);
 
     // No rank starts until all can.
-    let opening = peers.iter().map(|peer| OpeningLink::open(node, peer));
-    let opening: Vec<_> = opening.collect();
+    let connect = |peer: &&Peer| {
+        let (node, peer) = (node.clone(), Peer::clone(peer));
+        std::thread::spawn(move || Link::connect(&node, &peer))
+    };
+    let connecting = Vec::from_iter(peers.iter().map(connect));
     let mut links = Vec::new();
-    for (rank, link) in opening.into_iter().enumerate() {
-        match link.and_then(OpeningLink::ready) {
+    for (rank, thread) in connecting.into_iter().enumerate() {
+        let panicked = |_| io::Error::other("connecting to a node has panicked");
+        match thread.join().map_err(panicked)? {
             Ok(link) if stage.in_container => links.push(link.enter_container()?),
             Ok(link) => links.push(link),
             Err(error) => {

@@ -3,14 +3,13 @@
 use std::io::{self, BufReader, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use aloft_agent::frame;
 use aloft_agent::protocol::{Peer, Reply, Request};
 
-use super::sockets;
+use super::tunnels;
 use crate::node::Node;
 use crate::own_program;
 
@@ -30,65 +29,60 @@ pub struct Requests(Box<dyn Write + Send>);
 pub struct Replies(BufReader<Box<dyn Read + Send>>);
 
 pub enum Carrier {
-    /// ssh, a dialler, or the other agent itself.
-    Process { child: Child, is_remote: bool },
+    Process(Process),
     /// It brings no last words, so whatever fails on it is tried again by way of `login`.
     Tunnel {
-        stream: UnixStream,
         login: Vec<String>,
     },
 }
 
-/// A link whose agent has not yet answered. Many can be opening at once.
-pub struct OpeningLink(Link);
+/// ssh, a dialler, or the other agent itself.
+pub struct Process {
+    child: Child,
+    is_remote: bool,
+}
 
 /// The half of a socket that is written to. Dropping it leaves the other half open.
 struct SendingHalf(UnixStream);
 
 impl Link {
+    /// Waits for the agent's greeting. If none comes, the error is the carrier's last words.
     pub fn connect(node: &Node, peer: &Peer) -> io::Result<Self> {
-        OpeningLink::open(node, peer)?.ready()
+        if peer.command.is_empty() {
+            let own_agent = own_program::path()?.display().to_string();
+            return Self::run(&[own_agent, "session".to_owned(), node.id.clone()]);
+        }
+        let tunnel = tunnels::connect(node, peer);
+        match tunnel.and_then(|stream| Self::through(stream, &peer.command).ok()) {
+            Some(link) => Ok(link),
+            None => Self::run(&peer.command),
+        }
     }
 
     /// Gives the link to the agent inside the node's container.
     pub fn enter_container(mut self) -> io::Result<Self> {
         self.requests.send(&Request::EnterContainer)?;
-        if self.is_greeted() {
+        if self.replies.await_greeting().is_ok() {
             return Ok(self);
         }
         match &mut self.carrier {
-            Carrier::Process { child, .. } => Err(last_words(child)),
-            Carrier::Tunnel { login, .. } => OpeningLink::run(login)?.ready()?.enter_container(),
+            Carrier::Process(process) => Err(process.last_words()),
+            Carrier::Tunnel { login } => Self::run(login)?.enter_container(),
         }
     }
 
-    fn is_greeted(&mut self) -> bool {
-        frame::await_greeting(&mut self.replies.0).is_ok()
-    }
-}
-
-impl OpeningLink {
-    pub fn open(node: &Node, peer: &Peer) -> io::Result<Self> {
-        if let Some(socket) = &peer.tunnel
-            && let Ok(link) = Self::through(socket.as_ref(), &peer.command)
-        {
-            return Ok(link);
-        }
-        if !peer.command.is_empty() {
-            return Self::run(&peer.command);
-        }
-        let own_agent = own_program::path()?.display().to_string();
-        Self::run(&[own_agent, "session".to_owned(), node.id.clone()])
-    }
-
-    fn through(socket: &Path, login: &[String]) -> io::Result<Self> {
-        let stream = sockets::connect(socket)?;
+    fn through(stream: UnixStream, login: &[String]) -> io::Result<Self> {
+        let mut replies = Replies::new(stream.try_clone()?);
         stream.set_read_timeout(Some(TUNNEL_TIMEOUT))?;
-        let requests = SendingHalf(stream.try_clone()?);
-        let replies = stream.try_clone()?;
-        let login = login.to_vec();
-        let carrier = Carrier::Tunnel { stream, login };
-        Ok(Self::over(requests, replies, carrier))
+        replies.await_greeting()?;
+        stream.set_read_timeout(None)?;
+        Ok(Self {
+            requests: Requests(Box::new(SendingHalf(stream))),
+            replies,
+            carrier: Carrier::Tunnel {
+                login: login.to_vec(),
+            },
+        })
     }
 
     fn run(command: &[String]) -> io::Result<Self> {
@@ -103,43 +97,15 @@ impl OpeningLink {
         let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let output = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let is_remote = program == "ssh" || arguments.first().is_some_and(|mode| mode == "dial");
-        let carrier = Carrier::Process { child, is_remote };
-        Ok(Self::over(input, output, carrier))
-    }
-
-    fn over(
-        requests: impl Write + Send + 'static,
-        replies: impl Read + Send + 'static,
-        carrier: Carrier,
-    ) -> Self {
-        Self(Link {
-            requests: Requests(Box::new(requests)),
-            replies: Replies(BufReader::new(Box::new(replies))),
-            carrier,
+        let mut process = Process { child, is_remote };
+        let mut replies = Replies::new(output);
+        replies.await_greeting().map_err(|_| process.last_words())?;
+        Ok(Self {
+            requests: Requests(Box::new(input)),
+            replies,
+            carrier: Carrier::Process(process),
         })
     }
-
-    /// Waits for the agent's greeting. If none comes, the error is the carrier's last words.
-    pub fn ready(self) -> io::Result<Link> {
-        let Self(mut link) = self;
-        match (link.is_greeted(), &mut link.carrier) {
-            (true, Carrier::Process { .. }) => {}
-            (true, Carrier::Tunnel { stream, .. }) => stream.set_read_timeout(None)?,
-            (false, Carrier::Process { child, .. }) => return Err(last_words(child)),
-            (false, Carrier::Tunnel { login, .. }) => return Self::run(login)?.ready(),
-        }
-        Ok(link)
-    }
-}
-
-fn last_words(child: &mut Child) -> io::Error {
-    let mut said = String::new();
-    if let Some(errors) = &mut child.stderr
-        && let Err(error) = errors.read_to_string(&mut said)
-    {
-        return error;
-    }
-    io::Error::other(said.lines().last().unwrap_or("its agent did not start"))
 }
 
 impl Requests {
@@ -149,8 +115,37 @@ impl Requests {
 }
 
 impl Replies {
+    fn new(stream: impl Read + Send + 'static) -> Self {
+        Self(BufReader::new(Box::new(stream)))
+    }
+
+    fn await_greeting(&mut self) -> io::Result<()> {
+        frame::await_greeting(&mut self.0)
+    }
+
     pub fn receive(&mut self) -> io::Result<Reply> {
         frame::read(&mut self.0)
+    }
+}
+
+impl Process {
+    fn last_words(&mut self) -> io::Error {
+        let mut said = String::new();
+        if let Some(errors) = &mut self.child.stderr
+            && let Err(error) = errors.read_to_string(&mut said)
+        {
+            return error;
+        }
+        io::Error::other(said.lines().last().unwrap_or("its agent did not start"))
+    }
+}
+
+impl Drop for Process {
+    /// An agent stays for as long as a script's background processes do, and so would its connection.
+    fn drop(&mut self) {
+        if self.is_remote && self.child.kill().is_ok() {
+            let _ = self.child.wait();
+        }
     }
 }
 
@@ -167,19 +162,5 @@ impl Write for SendingHalf {
 impl Drop for SendingHalf {
     fn drop(&mut self) {
         let _ = self.0.shutdown(Shutdown::Write);
-    }
-}
-
-impl Drop for Carrier {
-    /// An agent stays for as long as a script's background processes do, and so would its connection.
-    fn drop(&mut self) {
-        match self {
-            Self::Process { child, is_remote } => {
-                if *is_remote && child.kill().is_ok() {
-                    let _ = child.wait();
-                }
-            }
-            Self::Tunnel { stream, .. } => drop(stream.shutdown(Shutdown::Both)),
-        }
     }
 }

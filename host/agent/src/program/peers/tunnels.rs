@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use aloft_agent::protocol::{Tunnels, Worker};
+use aloft_agent::protocol::{Peer, Tunnels, Worker};
 use aloft_agent::{bootstrap, frame, shell_quote};
 use aloft_system::{Os, ThisOs};
 use sha2::{Digest, Sha256};
@@ -33,6 +33,16 @@ const SSH_OPTIONS: [&str; 4] = [
     // Processors have instructions for these, and the head encrypts for every worker.
     "Ciphers=aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr",
 ];
+
+/// None unless the head has a tunnel to the node that `peer` logs in to.
+pub fn connect(node: &Node, peer: &Peer) -> Option<UnixStream> {
+    let alias = match &peer.command[..] {
+        [program, .., alias, _line] if program == "ssh" => alias,
+        _ => return None,
+    };
+    let name = Name::new(node, &own_program::name().ok()?, alias);
+    sockets::connect(&name.on_head()).ok()
+}
 
 /// By way of another process, since a session may go on to run a script, and end all its children.
 pub fn open(node: &Node, workers: &[Worker]) -> io::Result<Tunnels> {
@@ -89,32 +99,48 @@ struct Tunnel<'a> {
     node: &'a Node,
     worker: &'a Worker,
     program: &'a Program,
-    /// Each version of the agent has tunnels of its own, since only it speaks its protocol.
-    name: String,
+    name: Name,
+}
+
+/// Of a tunnel's files. Each version of the agent has its own, since only it speaks its protocol.
+struct Name(String);
+
+impl Name {
+    fn new(head: &Node, program: &str, alias: &str) -> Self {
+        let digest = Sha256::digest(format!("{} {program} {alias}", head.id));
+        Self(format!("{digest:.16x}"))
+    }
+
+    fn on_head(&self) -> PathBuf {
+        sockets::folder().join(format!("{}-head", self.0))
+    }
+
+    fn on_worker(&self) -> PathBuf {
+        sockets::folder().join(format!("{}-worker", self.0))
+    }
 }
 
 impl<'a> Tunnel<'a> {
     fn new(node: &'a Node, worker: &'a Worker, program: &'a Program) -> Self {
-        let digest = Sha256::digest(format!("{} {}", program.name, worker.node_id));
         Self {
             node,
             worker,
             program,
-            name: format!("{digest:.16x}"),
+            name: Name::new(node, &program.name, &worker.alias),
         }
     }
 
     /// Returns the socket on the head.
     fn ensure(&self) -> io::Result<String> {
-        let log = format!("{LOGS}/{}.log", self.name);
+        let log = format!("{LOGS}/{}.log", self.name.0);
         if let Some(log) = self.node.try_lock(log)? {
             self.log_in(log)?;
         }
-        Ok(self.socket("head").display().to_string())
+        Ok(self.name.on_head().display().to_string())
     }
 
     fn log_in(&self, log: File) -> io::Result<()> {
-        sockets::make_room(&self.socket("head"))?;
+        sockets::make_room(&self.name.on_head())?;
         log.set_len(0)?;
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(SILENCE_TIMEOUT))?;
@@ -132,7 +158,8 @@ impl<'a> Tunnel<'a> {
     }
 
     fn ssh(&self) -> Command {
-        let [near, far] = ["head", "worker"].map(|end| self.socket(end).display().to_string());
+        let [near, far] =
+            [self.name.on_head(), self.name.on_worker()].map(|end| end.display().to_string());
         let arguments = format!("accept {} {far}", self.worker.node_id);
         let line = bootstrap::line(&self.program.name, &arguments);
         let mut ssh = Command::new("ssh");
@@ -145,10 +172,6 @@ impl<'a> Tunnel<'a> {
             .arg(format!("sh -c {}", shell_quote(&line)))
             .process_group(0);
         ssh
-    }
-
-    fn socket(&self, end: &str) -> PathBuf {
-        sockets::folder().join(format!("{}-{end}", self.name))
     }
 }
 

@@ -9,16 +9,12 @@ use futures::future::{join_all, try_join_all};
 use super::{Connector, NodeResult, Nodes, node_id};
 use crate::cluster::hosts::{hosts, inner_address, node_name};
 
-/// A node's session, and the head's socket if it goes through a tunnel.
-type Reached = (Session, Option<String>);
-
 impl Connector {
     /// Opens a session with every node, and lets them reach each other.
     pub async fn connect(&self, cluster: &Cluster) -> NodeResult<Nodes> {
         let routes = self.current_routes(cluster).await?;
         let hosts = hosts(cluster);
-        let reached = self.open_all(cluster, &routes).await?;
-        let (mut sessions, tunnels): (Vec<_>, Vec<_>) = reached.into_iter().unzip();
+        let mut sessions = self.open_all(cluster, &routes).await?;
         self.refresher.clusters.publish_host_keys(cluster).await;
         if let [only] = hosts[..] {
             let itself = Peer {
@@ -38,23 +34,19 @@ impl Connector {
                 .map(|session| introduce(session, introduction.as_ref())),
         )
         .await?;
-        let peer = |(at, tunnel): (usize, Option<String>)| {
+        let peer = |at: usize| {
             let address = inner_address(hosts[at]);
-            let id = node_id(cluster, at);
-            Peer {
-                tunnel,
-                ..routes[at].as_peer(at, &address, &id, &facts[at], &facts[0])
-            }
+            routes[at].as_peer(at, &address, &node_id(cluster, at), &facts[at], &facts[0])
         };
         Ok(Nodes {
             sessions,
-            peers: tunnels.into_iter().enumerate().map(peer).collect(),
+            peers: (0..routes.len()).map(peer).collect(),
             has_new_autostop: false,
         })
     }
 
     /// Logs in to each node that the head does not lead to. That also says why one is out of reach.
-    async fn open_all(&self, cluster: &Cluster, routes: &[Route]) -> NodeResult<Vec<Reached>> {
+    async fn open_all(&self, cluster: &Cluster, routes: &[Route]) -> NodeResult<Vec<Session>> {
         let is_ssh = |route: &Route| matches!(route, Route::Ssh { .. });
         // Only a login of its own disarms a node before it can act.
         let may_tunnel =
@@ -63,10 +55,10 @@ impl Connector {
             true => self.open_through_head(cluster, routes).await?,
             false => routes.iter().map(|_| None).collect(),
         };
-        let complete = |(at, reached): (usize, Option<Reached>)| async move {
+        let complete = |(at, reached): (usize, Option<Session>)| async move {
             match reached {
-                Some(reached) => Ok(reached),
-                None => Ok((self.open(cluster, at, &routes[at]).await?, None)),
+                Some(session) => Ok(session),
+                None => self.open(cluster, at, &routes[at]).await,
             }
         };
         // Each is awaited, since a connection that is cut short would have to be made again.
@@ -78,7 +70,7 @@ impl Connector {
         &self,
         cluster: &Cluster,
         routes: &[Route],
-    ) -> NodeResult<Vec<Option<Reached>>> {
+    ) -> NodeResult<Vec<Option<Session>>> {
         let mut session = self.open(cluster, 0, &routes[0]).await?;
         if let Some(introduction) = self.introduction(cluster, &hosts(cluster))? {
             session.ask(&introduction).await?;
@@ -92,10 +84,8 @@ impl Connector {
             ssh: &self.ssh(cluster),
             name: &node_name(cluster, 0),
         };
-        let workers = self.transport.open_through(head, &workers).await?;
-        let workers = workers.into_iter();
-        let mut reached = vec![Some((session, None))];
-        reached.extend(workers.map(|it| it.map(|it| (it.session, Some(it.socket)))));
+        let mut reached = self.transport.open_through(head, &workers).await?;
+        reached.insert(0, Some(session));
         Ok(reached)
     }
 
