@@ -8,7 +8,7 @@ use crate::user::User;
 const RUNS: usize = 51;
 
 pub fn run(report: &mut Report, peer: &Peer) {
-    let user = User::new();
+    let mut user = User::new();
     let with_config = milliseconds(RUNS, &mut user.command("status"));
     let figures = format!("{with_config:.1} ms");
     report.add(
@@ -17,8 +17,10 @@ pub fn run(report: &mut Report, peer: &Peer) {
         "none",
         true,
     );
-    // The peer has none either.
+    // The peer has no settings either. With no cluster, these commands ask no cloud.
     fs::remove_file(user.aloft_home().join("config.yaml")).unwrap();
+    user.variables
+        .retain(|(name, _)| !name.ends_with("_ENDPOINT"));
     let programs = [user.command("--version"), user.program("true", "")];
     let [ours, empty] = side_by_side(10 * RUNS, programs);
     let figures = format!("{ours:.2} ms; an empty program {empty:.2} ms");

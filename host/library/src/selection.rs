@@ -1,5 +1,7 @@
 //! Choosing clusters, buckets and volumes by name or pattern.
 
+use std::collections::HashMap;
+
 use aloft_engine::{Cluster, Engine, Error, Event, KnownBucket, Result, VolumeUse};
 use aloft_provider::text;
 use globset::Glob;
@@ -50,14 +52,20 @@ impl Aloft {
 
     #[doc(hidden)]
     pub fn status_of(&self, whose: Whose, patterns: &[String]) -> Result<Vec<Cluster>> {
-        clusters(&self.engine, whose, patterns)
+        let users = self.engine.users_of_clusters()?;
+        clusters(&self.engine, whose, &users, patterns)
     }
 }
 
-/// The clusters on record that `patterns` mean. With no pattern, all.
-pub fn clusters(engine: &Engine, whose: Whose, patterns: &[String]) -> Result<Vec<Cluster>> {
+/// The clusters on record that `patterns` mean. With no pattern, all. `users` are as
+/// [`Engine::users_of_clusters`] gives them.
+pub fn clusters(
+    engine: &Engine,
+    whose: Whose,
+    users: &HashMap<String, String>,
+    patterns: &[String],
+) -> Result<Vec<Cluster>> {
     let mut clusters = engine.clusters()?;
-    let users = engine.users_of_clusters()?;
     clusters.retain(|it| whose.admits(engine, patterns, &it.name, users.get(&it.name)));
     let absent = |name: &str| engine.no_such_cluster(name);
     by_patterns(engine, clusters, |cluster| &cluster.name, patterns, absent)

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use aloft::engine::{Attempt, AutostopProblem, Cluster, Engine, Error, ErrorCase, Result, Spend};
 use aloft::provider::text;
@@ -37,18 +37,20 @@ impl Args {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let whose = Whose::by_flag(self.all_users);
         let wants_one_thing = self.ip || self.endpoints || self.endpoint.is_some();
-        let (engine, clusters) = if self.refresh {
+        let (engine, clusters, users) = if self.refresh {
             let aloft = context.open_leniently()?;
             let clusters = aloft.refreshed_status_of(whose, &self.names).await?;
             if !wants_one_thing {
                 let unasked = aloft.refresh_work_costs().await?;
                 context.terminal.warn_all(&unasked);
             }
-            (aloft.engine, clusters)
+            let users = aloft.engine.users_of_clusters()?;
+            (aloft.engine, clusters, users)
         } else {
             let engine = context.setup().open_engine_leniently()?;
-            let clusters = selection::clusters(&engine, whose, &self.names)?;
-            (engine, clusters)
+            let users = engine.users_of_clusters()?;
+            let clusters = selection::clusters(&engine, whose, &users, &self.names)?;
+            (engine, clusters, users)
         };
         if self.ip {
             let ip = engine.head_address(only_name(&clusters)?).await?;
@@ -57,7 +59,8 @@ impl Args {
             self.show_endpoints(context, &engine, only_name(&clusters)?)
                 .await?;
         } else {
-            self.show_clusters(context, &engine, &clusters).await?;
+            self.show_clusters(context, &engine, &clusters, &users)
+                .await?;
         }
         // The process is about to end, which frees all this far quicker.
         std::mem::forget((engine, clusters));
@@ -69,11 +72,11 @@ impl Args {
         context: &Context,
         engine: &Engine,
         clusters: &[Cluster],
+        users: &HashMap<String, String>,
     ) -> Result<()> {
         let problems = engine.autostop_problems()?;
         let standing = limits::standing_at_once(engine, clusters).await?;
         let spend = engine.spend()?;
-        let users = engine.users_of_clusters()?;
         let user_of = |it: &Cluster| users.get(&it.name).map_or(engine.user(), String::as_str);
         let view_of = |cluster: &Cluster| {
             let name = &cluster.name;

@@ -64,7 +64,12 @@ pub fn parse(mut words: Vec<OsString>) -> Result<Cli, Rejection> {
         return Err(Rejection::Usage(help));
     }
     spellings::respell(&mut words, &named);
-    let matches = spellings::with_idle_flags(tree, &named).try_get_matches_from(&words);
+    let tree = spellings::with_idle_flags(tree, &named);
+    let matches = match named.branch_of(&tree).try_get_matches_from(&words) {
+        Ok(matches) => Ok(matches),
+        // Only the whole tree gives the whole help.
+        Err(_) => tree.try_get_matches_from(&words),
+    };
     if let Some(warning) = matches
         .as_ref()
         .ok()
@@ -107,6 +112,20 @@ impl Named {
             }
         }
         named
+    }
+
+    fn first_word(&self) -> &str {
+        self.path.split(' ').next().unwrap_or_default()
+    }
+
+    /// The tree with only this command, since handing the general flags down to all the others is most
+    /// of the parser's work.
+    fn branch_of(&self, tree: &Command) -> Command {
+        Command::new("aloft")
+            .args_override_self(true)
+            .subcommand_required(true)
+            .args(tree.get_arguments())
+            .subcommands(tree.find_subcommand(self.first_word()))
     }
 
     /// To the parser, the `up` of `ssh up` is the name of a node.

@@ -35,8 +35,7 @@ pub(super) fn with_idle_flags(tree: Command, named: &Named) -> Command {
         switch.hide(true).global(true)
     };
     let missing = flags.filter(|flag| !has_flag(command, flag)).map(idle);
-    let first_word = named.path.split(' ').next().unwrap_or_default();
-    tree.mut_subcommand(first_word, |command| command.args(missing))
+    tree.mut_subcommand(named.first_word(), |command| command.args(missing))
 }
 
 fn has_flag(command: &Command, long: &str) -> bool {
