@@ -229,9 +229,13 @@ impl Connector {
             };
             let has_time = cloud.clock.now() < deadline;
             if let NodeError::Unreachable(why) = &error
-                && let Some(blocked) = blockage.judge(cluster, why, has_time)
+                && blockage.judge(cluster, why, has_time).is_some()
             {
-                return Err(AttemptFailure::Blocked(blocked));
+                // The workers wait for their head, and one that answers shows that the way is open.
+                let _ = self.connect_workers(cluster).await;
+                if let Some(blocked) = blockage.judge(cluster, why, has_time) {
+                    return Err(AttemptFailure::Blocked(blocked));
+                }
             }
             match error {
                 NodeError::Unreachable(why) if has_time => self.reporter.waiting(why),
